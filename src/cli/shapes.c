@@ -78,7 +78,7 @@ static bitroof_status add_model(const br_arguments *arguments, const br_list *to
     if (ranks > 1)
         BR_TRY(br_blame(arguments, "tp", br_check_ranks(model, ranks, error)));
     for (int i = 0; i < config.caveat_count; i++)
-        br_tell("%s", config.caveats[i]);
+        br_add_note(&chosen->caveats, "%s", config.caveats[i]);
     for (int i = 0; i < tokens->count; i++) {
         if (tokens->items[i] > MAX_TOKENS)
             return br_invalid(error, "--model: takes an --M of at most 2^36");
@@ -225,8 +225,11 @@ static bitroof_status read_deployment(const br_arguments *arguments, br_deployme
 bitroof_status br_select_layers(const br_arguments *arguments, const br_shape_defaults *defaults,
                                 br_layers *layers)
 {
-    br_chosen_model unused;
-    return br_select_model_layers(arguments, defaults, layers, &unused);
+    br_chosen_model chosen;
+    BR_TRY(br_select_model_layers(arguments, defaults, layers, &chosen));
+    if (*chosen.caveats.text)
+        br_tell("%s", chosen.caveats.text);
+    return BITROOF_OK;
 }
 
 bitroof_status br_select_model_layers(const br_arguments *arguments,

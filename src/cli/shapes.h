@@ -4,6 +4,7 @@
 
 #include "cli/aliases.h"
 #include "predict/model.h"
+#include "report/notes.h"
 
 extern const br_flag br_shape_flags[];
 extern const br_alias br_shape_aliases[];
@@ -23,6 +24,7 @@ typedef struct br_chosen_model {
     br_deployment deployment;
     double embedding_bytes; /* on one rank, in bf16; 0 without --model */
     bool tied, multimodal;
+    br_notes caveats; /* what was assumed or left out in reading it */
 } br_chosen_model;
 
 /* The same, for a command that has --tp and --fuse-layers. */

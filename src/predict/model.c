@@ -75,15 +75,19 @@ typedef struct builder {
     br_deployment deployment;
     br_layer next; /* its M and counts apply to the layers added next */
     const char *prefix;
+    int decisions; /* numbered so far */
     br_layers *layers;
     br_error *error;
     bitroof_status status;
 } builder;
 
+enum { ALONE = 0 };
+
 typedef struct projection {
     const char *name, *module;
     int64_t n;
     bool splits_n;
+    int decision;
 } projection;
 
 static void begin_group(builder *b, const char *prefix, int64_t count)
@@ -94,6 +98,12 @@ static void begin_group(builder *b, const char *prefix, int64_t count)
     b->next.experts = 0;
 }
 
+/* An engine runs such layers as one matrix or in one kernel, so they have one format. */
+static int new_decision(builder *b)
+{
+    return ++b->decisions;
+}
+
 /* One layer, made of `count` projections side by side. */
 static void add_joined(builder *b, const char *name, const projection *parts, int count)
 {
@@ -102,6 +112,7 @@ static void add_joined(builder *b, const char *name, const projection *parts, in
     br_layer layer = b->next;
     snprintf(layer.name, sizeof layer.name, "%s%s", b->prefix, name);
     layer.splits_n = parts[0].splits_n && b->deployment.ranks > 1;
+    layer.decision = parts[0].decision;
     for (int i = 0; i < count; i++) {
         layer.parts[i] = (struct br_layer_part){parts[i].module, parts[i].n};
         layer.shape.n += parts[i].n;
@@ -113,6 +124,13 @@ static void add_joined(builder *b, const char *name, const projection *parts, in
 static void add(builder *b, projection only)
 {
     add_joined(b, only.name, &only, 1);
+}
+
+static void add_wide(builder *b, projection only)
+{
+    b->next.stays_wide = true;
+    add(b, only);
+    b->next.stays_wide = false;
 }
 
 static void add_fusable(builder *b, const char *fused_name, const projection *parts, int count)
@@ -138,13 +156,14 @@ static void add_attention(builder *b)
     const br_attention_modules *modules = b->family->attention;
     const int64_t q_width = model->heads / b->deployment.ranks * model->head_dim;
     const int64_t kv_width = br_ceil_div(model->kv_heads, b->deployment.ranks) * model->head_dim;
-    const projection qkv[] = {{"q_proj", modules->q, q_width, true},
-                              {"k_proj", modules->k, kv_width, true},
-                              {"v_proj", modules->v, kv_width, true}};
+    const int together = new_decision(b);
+    const projection qkv[] = {{"q_proj", modules->q, q_width, true, together},
+                              {"k_proj", modules->k, kv_width, true, together},
+                              {"v_proj", modules->v, kv_width, true, together}};
     begin_input(b, b->family->norm, model->hidden);
     add_fusable(b, "qkv_proj", qkv, BR_COUNT(qkv));
     begin_input(b, BR_NO_NEIGHBOUR, q_width);
-    add(b, (projection){modules->output_name, modules->output, model->hidden, false});
+    add(b, (projection){modules->output_name, modules->output, model->hidden, false, ALONE});
 }
 
 static void add_latent_attention(builder *b)
@@ -153,17 +172,18 @@ static void add_latent_attention(builder *b)
     const br_latent_attention *latent = &model->latent;
     const int64_t heads = model->heads / b->deployment.ranks;
     const int64_t q_width = heads * (latent->nope_dim + latent->rope_dim);
-    const projection down[] = {{"q_a_proj", "self_attn.q_a_proj", latent->q_rank, false},
+    const int together = latent->q_rank ? new_decision(b) : ALONE;
+    const projection down[] = {{"q_a_proj", "self_attn.q_a_proj", latent->q_rank, false, together},
                                {"kv_a_proj_with_mqa", "self_attn.kv_a_proj_with_mqa",
-                                latent->kv_rank + latent->rope_dim, false}};
+                                latent->kv_rank + latent->rope_dim, false, together}};
     begin_input(b, b->family->norm, model->hidden);
     if (!latent->q_rank) {
-        add(b, (projection){"q_proj", "self_attn.q_proj", q_width, true});
+        add(b, (projection){"q_proj", "self_attn.q_proj", q_width, true, ALONE});
     } else {
         add_joined(b, b->deployment.fuses ? "qkv_a_proj" : down[0].name, down,
                    b->deployment.fuses ? 2 : 1);
         begin_input(b, BR_RMSNORM, latent->q_rank);
-        add(b, (projection){"q_b_proj", "self_attn.q_b_proj", q_width, true});
+        add(b, (projection){"q_b_proj", "self_attn.q_b_proj", q_width, true, ALONE});
     }
     if (!latent->q_rank || !b->deployment.fuses) {
         begin_input(b, b->family->norm, model->hidden);
@@ -172,24 +192,27 @@ static void add_latent_attention(builder *b)
     }
     begin_input(b, BR_RMSNORM, latent->kv_rank);
     add(b, (projection){"kv_b_proj", "self_attn.kv_b_proj",
-                        heads * (latent->nope_dim + latent->v_dim), true});
+                        heads * (latent->nope_dim + latent->v_dim), true, ALONE});
     begin_input(b, BR_NO_NEIGHBOUR, heads * latent->v_dim);
-    add(b, (projection){"o_proj", "self_attn.o_proj", model->hidden, false});
+    add(b, (projection){"o_proj", "self_attn.o_proj", model->hidden, false, ALONE});
 }
 
 static void add_mlp(builder *b, const br_mlp_modules *modules, br_neighbour producer, int64_t width)
 {
     const br_mlp_modules *names = b->family->mlp;
     const int64_t shard = width / b->deployment.ranks;
-    const projection gate_up[] = {{"gate_proj", modules->gate, shard, true},
-                                  {names->up_name, modules->up, shard, true}};
+    const bool routed = b->next.experts;
+    const int together = routed || br_is_gated(b->family) ? new_decision(b) : ALONE;
+    const projection gate_up[] = {{"gate_proj", modules->gate, shard, true, together},
+                                  {names->up_name, modules->up, shard, true, together}};
     begin_input(b, producer, b->model->hidden);
     if (br_is_gated(b->family))
         add_fusable(b, "gate_up_proj", gate_up, BR_COUNT(gate_up));
     else
         add(b, gate_up[1]);
     begin_input(b, b->family->activation, shard);
-    add(b, (projection){names->down_name, modules->down, b->model->hidden, false});
+    add(b, (projection){names->down_name, modules->down, b->model->hidden, false,
+                        routed ? together : ALONE});
 }
 
 /* Tokens are taken to spread evenly, over as many experts as they can reach. The norm is charged to
@@ -200,7 +223,7 @@ static void add_experts(builder *b)
     const br_expert_modules *modules = b->family->experts;
     begin_group(b, "", experts->layers);
     begin_input(b, b->family->norm, b->model->hidden);
-    add(b, (projection){"router", modules->router, experts->count, false});
+    add_wide(b, (projection){"router", modules->router, experts->count, false, ALONE});
 
     const int64_t routed = b->next.tokens * experts->per_token;
     begin_group(b, "expert.", experts->layers * experts->count);
@@ -213,7 +236,7 @@ static void add_experts(builder *b)
     add_mlp(b, modules->shared, BR_NO_NEIGHBOUR, experts->shared_width);
     begin_input(b, BR_NO_NEIGHBOUR, b->model->hidden);
     if (experts->gates_shared)
-        add(b, (projection){"router", "shared_expert_gate", 1, false});
+        add_wide(b, (projection){"router", "shared_expert_gate", 1, false, ALONE});
 }
 
 bitroof_status br_add_model_layers(const br_model *model, br_deployment deployment, int64_t tokens,
@@ -238,7 +261,7 @@ bitroof_status br_add_model_layers(const br_model *model, br_deployment deployme
     /* Serving pads the vocabulary so that the ranks divide it. */
     begin_group(&b, "", 1);
     begin_input(&b, b.family->norm ? b.family->norm : BR_RMSNORM, model->hidden);
-    add(&b, (projection){"lm_head", b.family->head,
-                         br_ceil_div(model->vocabulary, deployment.ranks), true});
+    add_wide(&b, (projection){"lm_head", b.family->head,
+                              br_ceil_div(model->vocabulary, deployment.ranks), true, ALONE});
     return b.status;
 }

@@ -38,6 +38,8 @@ typedef struct br_layer {
     int shares_input; /* how many layers earlier its input was first read, or 0 */
     int64_t experts;  /* that the tokens use in one block of the model; 0 unless it is one */
     bool splits_n;    /* over several ranks */
+    bool stays_wide;  /* the head and routers, which `quantize` leaves in bf16 */
+    int decision; /* layers of one token count that share one are converted together; 0: alone */
     struct br_layer_part {
         const char *module; /* a pattern for the end of its path in a checkpoint */
         int64_t n;
