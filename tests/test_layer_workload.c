@@ -160,6 +160,33 @@ static void spans_do_what_they_say(void **state)
     assert_true(fused[1].sqnr_db == unfused[1].sqnr_db);
 }
 
+static int amax_passes;
+
+static bitroof_status count_amax(bitroof_context *context, const br_view *in, float *amax)
+{
+    amax_passes++;
+    return real->amax(context, in, amax);
+}
+
+static void delayed_scales_save_the_amax_passes(void **state)
+{
+    (void)state;
+    bitroof_context *context = open_cpu(BITROOF_ISA_SCALAR, 1);
+    real = context->backend;
+    br_backend counting = *real;
+    counting.amax = count_amax;
+    context->backend = &counting;
+    br_layer_case layer = {{16, 16, 16}, BR_TRAINING, .recipe = &br_recipes[BR_RECIPE_TENSORWISE]};
+    assert_measures(context, layer);
+    const int dynamic_passes = amax_passes;
+    amax_passes = 0;
+    layer.recipe = &br_recipes[BR_RECIPE_TENSORWISE_DELAYED];
+    assert_measures(context, layer);
+    assert_true(amax_passes < dynamic_passes);
+    context->backend = real;
+    bitroof_context_destroy(context);
+}
+
 /* Enough rows and columns for several bands, tiles and threads, and then too few bands for them. */
 static void fused_training_casts_cross_tiles(void **state)
 {
@@ -253,9 +280,11 @@ static void impossible_cases_are_refused(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_case_passes_its_check), cmocka_unit_test(spans_do_what_they_say),
-        cmocka_unit_test(fused_training_casts_cross_tiles),
-        cmocka_unit_test(wrong_layers_are_caught), cmocka_unit_test(impossible_cases_are_refused)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_case_passes_its_check),
+                                       cmocka_unit_test(spans_do_what_they_say),
+                                       cmocka_unit_test(delayed_scales_save_the_amax_passes),
+                                       cmocka_unit_test(fused_training_casts_cross_tiles),
+                                       cmocka_unit_test(wrong_layers_are_caught),
+                                       cmocka_unit_test(impossible_cases_are_refused)};
     return cmocka_run_group_tests(tests, open_targets, close_targets);
 }

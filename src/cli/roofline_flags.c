@@ -7,7 +7,7 @@ const br_flag br_roofline_flags[] = {
     {"recipe", "RECIPE,..",
      "rowwise (the default), tensorwise, blockwise, mxfp8 or mxfp4. In inference also nvfp4, "
      "nvfp4_static, int8, fp8_weight_only and int8_weight_only; in training also "
-     "rowwise_with_gw_hp."},
+     "rowwise_with_gw_hp and tensorwise_delayed."},
     {"mode", "MODE", "inference (the default), or training: the forward and the backward pass."},
     {"device", "DEVICE,..",
      "cpu (the default), cuda or cuda:N; or, without --measure, any list of those, presets such as "

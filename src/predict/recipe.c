@@ -9,27 +9,29 @@ static const br_scheme fp8_1x128 = {"fp8-blockwise",         BITROOF_E4M3FN, BIT
 
 #define SCHEME(name) &br_schemes[BR_SCHEME_##name]
 #define INFERENCE .has_mode = {[BR_INFERENCE] = true}
-#define TRAINING .has_mode = {[BR_TRAINING] = true}
-#define BOTH_MODES .has_mode = {true, true}
+#define TRAINING(as) .has_mode = {[BR_TRAINING] = true}, .trains_as = BITROOF_LINEAR_##as
+#define BOTH_MODES(as) .has_mode = {true, true}, .trains_as = BITROOF_LINEAR_##as
 
 /* clang-format off */
 const br_recipe br_recipes[BR_RECIPE_COUNT] = {
     /*                   x                       w                       y */
-    {"fp32",             &fp32,                  &fp32,                  BITROOF_FP32, .arithmetic = BR_ARITHMETIC_FP32, BOTH_MODES},
-    {"bf16",             &bf16,                  &bf16,                  BITROOF_BF16, .arithmetic = BR_ARITHMETIC_BF16, BOTH_MODES},
-    {"tensorwise",       SCHEME(FP8_TENSORWISE), SCHEME(FP8_TENSORWISE), BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES},
-    {"rowwise",          SCHEME(FP8_ROWWISE),    SCHEME(FP8_ROWWISE),    BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES},
-    {"blockwise",        &fp8_1x128,             SCHEME(FP8_BLOCKWISE),  BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES},
-    {"mxfp8",            SCHEME(MXFP8),          SCHEME(MXFP8),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES},
-    {"mxfp4",            SCHEME(MXFP4),          SCHEME(MXFP4),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP4, BOTH_MODES},
+    {"fp32",             &fp32,                  &fp32,                  BITROOF_FP32, .arithmetic = BR_ARITHMETIC_FP32, BOTH_MODES(UNQUANTIZED)},
+    {"bf16",             &bf16,                  &bf16,                  BITROOF_BF16, .arithmetic = BR_ARITHMETIC_BF16, BOTH_MODES(UNQUANTIZED)},
+    {"tensorwise",       SCHEME(FP8_TENSORWISE), SCHEME(FP8_TENSORWISE), BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES(TENSORWISE)},
+    {"rowwise",          SCHEME(FP8_ROWWISE),    SCHEME(FP8_ROWWISE),    BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES(ROWWISE)},
+    {"blockwise",        &fp8_1x128,             SCHEME(FP8_BLOCKWISE),  BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES(BLOCKWISE)},
+    {"mxfp8",            SCHEME(MXFP8),          SCHEME(MXFP8),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, BOTH_MODES(MXFP8)},
+    {"mxfp4",            SCHEME(MXFP4),          SCHEME(MXFP4),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP4, BOTH_MODES(MXFP4)},
     {"nvfp4",            SCHEME(NVFP4),          SCHEME(NVFP4),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP4, INFERENCE},
     {"nvfp4_static",     SCHEME(NVFP4),          SCHEME(NVFP4),          BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP4, INFERENCE,
      .static_tensor_scale = true},
     {"int8",             SCHEME(INT8_ROWWISE),   SCHEME(INT8_ROWWISE),   BITROOF_BF16, .arithmetic = BR_ARITHMETIC_INT8, INFERENCE},
     {"fp8_weight_only",  &bf16,                  SCHEME(FP8_ROWWISE),    BITROOF_BF16, .arithmetic = BR_ARITHMETIC_BF16, INFERENCE},
     {"int8_weight_only", &bf16,                  SCHEME(INT8_ROWWISE),   BITROOF_BF16, .arithmetic = BR_ARITHMETIC_BF16, INFERENCE},
-    {"rowwise_with_gw_hp", SCHEME(FP8_ROWWISE),  SCHEME(FP8_ROWWISE),    BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, TRAINING,
+    {"rowwise_with_gw_hp", SCHEME(FP8_ROWWISE),  SCHEME(FP8_ROWWISE),    BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, TRAINING(ROWWISE_WITH_GW_HP),
      .wide_weight_gradient = true},
+    {"tensorwise_delayed", SCHEME(FP8_TENSORWISE), SCHEME(FP8_TENSORWISE), BITROOF_BF16, .arithmetic = BR_ARITHMETIC_FP8, TRAINING(TENSORWISE),
+     .static_tensor_scale = true},
 };
 /* clang-format on */
 

@@ -3,6 +3,7 @@
 #ifndef BR_PREDICT_RECIPE_H
 #define BR_PREDICT_RECIPE_H
 
+#include "bitroof/linear.h"
 #include "core/backend.h"
 #include "predict/scheme.h"
 
@@ -14,8 +15,11 @@ typedef struct br_recipe {
     bitroof_format out_format;
     br_arithmetic arithmetic;
     bool has_mode[BR_MODE_COUNT];
+    bitroof_linear_recipe trains_as;
     bool wide_weight_gradient; /* training computes dw in bf16 */
-    bool static_tensor_scale;  /* x's is known ahead of time, which saves its cast a pass */
+    /* x's scale is known ahead of time, which saves its cast a pass. In training that holds for
+     * w and dy too, whose scales come from earlier steps. */
+    bool static_tensor_scale;
 } br_recipe;
 
 /* The baselines come first, and what is for training only comes last. */
@@ -35,6 +39,7 @@ enum {
     BR_RECIPE_INT8_WEIGHT_ONLY,
     BR_INFERENCE_RECIPE_COUNT,
     BR_RECIPE_ROWWISE_WITH_GW_HP = BR_INFERENCE_RECIPE_COUNT,
+    BR_RECIPE_TENSORWISE_DELAYED,
     BR_RECIPE_COUNT
 };
 extern const br_recipe br_recipes[BR_RECIPE_COUNT];

@@ -26,6 +26,8 @@ typedef struct training_casts {
 /* clang-format off */
 static const training_casts training_casts_of[BR_RECIPE_COUNT] = {
     [BR_RECIPE_TENSORWISE]         = {{3, {2, 0, 4}},  {4, {2, 0, 3, 3}}},
+    /* torchao has no formula for it. These are tensorwise's kernels without the first. */
+    [BR_RECIPE_TENSORWISE_DELAYED] = {{2, {4, 0}},     {3, {3, 0, 3}}},
     [BR_RECIPE_ROWWISE]            = {{2, {5, 3}},     {3, {3, 4, 3}}},
     [BR_RECIPE_ROWWISE_WITH_GW_HP] = {{1, {3}},        {3, {3, 0, 3}}},
     [BR_RECIPE_MXFP8]              = {{2, {3, 3}},     {2, {3, 3}}},

@@ -13,6 +13,7 @@ static const struct gpu_rule {
 } gpu_rules[BR_RECIPE_COUNT] = {
     /* clang-format off */
     [BR_RECIPE_TENSORWISE]         = {{1, 16, 16},  {16, 16, 16},    1,   false},
+    [BR_RECIPE_TENSORWISE_DELAYED] = {{1, 16, 16},  {16, 16, 16},    1,   false},
     [BR_RECIPE_ROWWISE]            = {{1, 16, 16},  {16, 16, 16},    1,   false},
     [BR_RECIPE_ROWWISE_WITH_GW_HP] = {{1, 16, 16},  {16, 16, 16},    1,   false},
     [BR_RECIPE_BLOCKWISE]          = {{1, 128, 16}, {128, 128, 128}, 128, false},

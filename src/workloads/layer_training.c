@@ -18,23 +18,13 @@ typedef struct step_call {
     double sqnr_db[BR_LINEAR_PRODUCTS];
 } step_call;
 
-/* The two tables of recipes have their names in common. */
-static bitroof_linear_recipe linear_recipe_of(const br_recipe *recipe)
-{
-    bitroof_linear_recipe found = 0;
-    while (found < BITROOF_LINEAR_UNQUANTIZED &&
-           strcmp(br_linear_recipes[found].name, recipe->name) != 0)
-        found++;
-    return found;
-}
-
 bitroof_status br_check_training_case(const br_layer_case *layer, br_error *error)
 {
-    const br_linear_recipe *recipe = &br_linear_recipes[linear_recipe_of(layer->recipe)];
+    const br_linear_recipe *recipe = &br_linear_recipes[layer->recipe->trains_as];
     const br_shape shape = layer->shape;
     if (shape.m % recipe->multiple || shape.k % recipe->multiple || shape.n % recipe->multiple)
         return br_invalid(error, "%s needs M, K and N to be multiples of %d in training",
-                          recipe->name, (int)recipe->multiple);
+                          layer->recipe->name, (int)recipe->multiple);
     return BITROOF_OK;
 }
 
@@ -42,7 +32,9 @@ static br_linear_case linear_case_of(const br_layer_run *run)
 {
     br_linear_case linear = {.context = run->context, .cache = run->cache};
     bitroof_linear_options_init(&linear.options, sizeof linear.options);
-    linear.options.recipe = linear_recipe_of(run->recipe);
+    linear.options.recipe = run->recipe->trains_as;
+    for (int tensor = 0; run->recipe->static_tensor_scale && tensor < BR_SCALERS; tensor++)
+        linear.options.scaling_type[tensor] = BITROOF_SCALING_DELAYED;
     linear.options.fast_accum = run->fast_accum;
     return linear;
 }
@@ -175,7 +167,14 @@ static bitroof_status add_candidate(session *all, int run, bool fuses)
                         .run = &group->runs[run],
                         .fuses = fuses,
                         .saved_bytes = candidate->buffers[SAVED].bytes};
-    return bitroof_linear_create(linear.context, &call->linear, &linear.options);
+    BR_TRY(bitroof_linear_create(linear.context, &call->linear, &linear.options));
+    if (!call->run->recipe->static_tensor_scale)
+        return BITROOF_OK;
+    /* A delayed layer's first step is a dynamic one, so it runs before the step that is checked. */
+    void *buffers[BUFFER_COUNT];
+    for (int i = 0; i < BUFFER_COUNT; i++)
+        buffers[i] = candidate->buffers[i].data;
+    return run_step(call, buffers);
 }
 
 /* The fused step, if there is one, comes first. */

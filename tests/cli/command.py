@@ -27,7 +27,7 @@ QUICK = ("--threads", "1", "--max-time", "0.01", "--rotating-size", "1MiB")
 RECIPES = {
     "inference": "tensorwise,rowwise,blockwise,mxfp8,mxfp4,nvfp4,nvfp4_static,int8,fp8_weight_only,"
     "int8_weight_only",
-    "training": "tensorwise,rowwise,rowwise_with_gw_hp,blockwise,mxfp8,mxfp4",
+    "training": "tensorwise,tensorwise_delayed,rowwise,rowwise_with_gw_hp,blockwise,mxfp8,mxfp4",
 }
 
 TINY_LLAMA = {
