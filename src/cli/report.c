@@ -1,6 +1,7 @@
 /* `bitroof report`: saved results in any other form. */
 #include "cli/bench.h"
 #include "cli/output.h"
+#include "cli/roofline.h"
 #include "core/text.h"
 #include "io/shortage.h"
 #include "report/merge.h"
@@ -166,12 +167,14 @@ static void conclude_first_part(const br_run *run)
     free(part);
 }
 
-static void print_part(const br_report *report, int64_t source)
+static void print_part(const br_run *run, int64_t source)
 {
+    const br_report *report = &run->report;
     const br_table *sources = &report->sources;
     br_run *part = open_part(report, source);
     if (!part)
         return;
+    part->arguments = run->arguments;
     if (part->report.results.row_count == 0 || br_report_ran_out_of_memory(&part->report))
         br_print_paragraph(stdout, 0, "%s has no rows to show.",
                            br_get_text(sources, source, "file"));
@@ -193,7 +196,7 @@ static void print_report(const br_run *run)
         if (row > 0 && br_cells_agree(sources, row - 1, sources, row, "origin"))
             continue;
         fputs(row ? "\n" : "", stdout);
-        print_part(&run->report, row);
+        print_part(run, row);
     }
 }
 
@@ -206,7 +209,7 @@ const br_command br_report_command = {
             "roofline --model llama-3.1-8b --device h100-sxm --shard 0/2 --output part0.json",
             "roofline --model llama-3.1-8b --device h100-sxm --shard 1/2 --output part1.json",
             "report part0.json part1.json --output llama.html", "report llama.html --json", NULL},
-    .flags = (const br_flag *const[]){br_output_flags, NULL},
+    .flags = (const br_flag *const[]){br_verbose_flags, br_output_flags, NULL},
     .operands = BR_MAX_OPERANDS,
     .run = run_report,
     .print = print_report,

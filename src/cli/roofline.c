@@ -4,6 +4,7 @@
 #include "cli/gemm_sweep.h"
 #include "cli/output.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static const br_shape_defaults predicted_defaults = {.model_m = "1,16,256,4096"};
@@ -43,7 +44,12 @@ static bitroof_status select_layers(roofline *job, bool measures_on_cpu)
             BR_TRY(br_check_convolution(convolution, layers->items[i].shape, arguments->error));
     }
     request->has_totals = counted && !convolution->axes && br_selects_all_layers(arguments);
-    return request->has_totals ? br_group_by_tokens(layers, arguments->error) : BITROOF_OK;
+    if (request->has_totals)
+        BR_TRY(br_group_by_tokens(layers, arguments->error));
+    if (!request->has_totals && !(layers->items[0].name[0] && br_selects_all_layers(arguments)))
+        return BITROOF_OK;
+    request->ties = br_tie_layers(layers, request->question.follows_model);
+    return request->ties ? BITROOF_OK : br_no_memory(arguments->error);
 }
 
 static const char *subject_label(const roofline *job)
@@ -54,38 +60,63 @@ static const char *subject_label(const roofline *job)
     return label ? label : "Linear layers";
 }
 
-static bitroof_status add_comparison(roofline *job, const br_comparison *comparison)
+static void add_rows(br_report *report, const br_comparison *comparison)
 {
-    br_report *report = &job->run->report;
-    const br_layers *layers = &job->request.layers;
-    const bool has_totals = job->request.has_totals;
+    const br_layers *layers = &comparison->request->layers;
+    const bool has_totals = comparison->request->has_totals;
+    const int64_t first_total = report->summary.row_count;
     for (int64_t first = 0, end = 0; first < layers->count; first = end) {
         const br_layer *group = &layers->items[first];
         while (end < layers->count && (!has_totals || layers->items[end].tokens == group->tokens))
             end++;
         br_row_times sum;
         if (br_add_layer_rows(&report->results, comparison, group, end - first, &sum) && has_totals)
-            BR_TRY(
-                br_add_summary_row(report, comparison, group, end - first, &sum, &job->run->error));
+            br_add_summary_row(&report->summary, comparison, group, end - first, &sum);
     }
+    if (report->summary.row_count > first_total)
+        br_put_advice(&report->summary, first_total, comparison);
+}
+
+static bitroof_status add_comparison(roofline *job, br_comparison comparison)
+{
+    const br_roofline_request *request = &job->request;
+    const double room_bytes = request->has_totals ? br_capacity_for_weights(&job->assessor) -
+                                                        br_embedding_of(&request->model)
+                                                  : NAN;
+    const bitroof_status status = request->ties
+                                      ? br_advise(&job->assessor, &request->layers, request->ties,
+                                                  room_bytes, &comparison.advice, &job->run->error)
+                                      : BITROOF_OK;
+    if (status == BITROOF_OK)
+        add_rows(&job->run->report, &comparison);
+    free(comparison.advice.layers);
     job->comparisons++;
-    return BITROOF_OK;
+    return status;
 }
 
 static bitroof_status add_subject(roofline *job, const br_subject *subject, int setting)
 {
     const br_roofline_request *request = &job->request;
     const br_comparison comparison = {request, subject, &job->assessor,
-                                      job->sweep.bench ? &job->sweep : NULL, setting};
+                                      job->sweep.bench ? &job->sweep : NULL, .setting = setting};
     for (int i = 0; i < request->recipe_count; i++) {
         br_start_assessor(&job->assessor, &request->question, &subject->device, subject->is_cpu,
                           request->recipes[i]);
-        BR_TRY(add_comparison(job, &comparison));
+        BR_TRY(add_comparison(job, comparison));
         /* A device has the same ceilings in every cache mode. */
         if (job->bench.settings[setting].cache == job->bench.settings[0].cache)
             br_add_recipe_ceilings(&job->run->report.ceilings, subject, request->recipes[i]);
     }
     return BITROOF_OK;
+}
+
+/* Rows that only a missing column tells apart would pass for one another. */
+static bitroof_status check_outfile(const roofline *job, int64_t subjects)
+{
+    if (subjects * job->request.recipe_count == 1 || !br_writes_torchao_csv(&job->run->arguments))
+        return BITROOF_OK;
+    return br_invalid(&job->run->error, "--outfile: torchao's CSV has no column for the recipe or "
+                                        "the device; give one of each, or use --output FILE.csv");
 }
 
 static bitroof_status predict(roofline *job)
@@ -97,6 +128,7 @@ static bitroof_status predict(roofline *job)
     BR_TRY(br_open_device_list(&run->arguments, devices));
     BR_TRY(select_layers(job, false));
     BR_TRY(br_calibrate_device_list(devices, &run->error));
+    BR_TRY(check_outfile(job, (int64_t)devices->count * devices->items[0]->subjects.count));
     snprintf(run->title, sizeof run->title, "%.200s on %s", subject_label(job),
              devices->description);
     for (int device = 0; device < devices->count; device++)
@@ -146,6 +178,7 @@ static bitroof_status measure(roofline *job)
     BR_TRY(br_open_bench(run, bench));
     BR_TRY(select_layers(job, !br_bench_is_on_gpu(bench)));
     br_set_bench_title(bench, subject_label(job));
+    BR_TRY(check_outfile(job, bench->setting_count));
     BR_TRY(plan_sweep(job));
     bench->ledger.maker = (br_row_maker){job, add_measured_rows};
     return br_run_layer_sweep(&job->sweep, job->request.layers.count * bench->setting_count *
@@ -159,8 +192,6 @@ static bitroof_status run_job(roofline *job)
     BR_TRY(br_value(&run->arguments, "measure") ? measure(job) : predict(job));
     if (job->comparisons > 1)
         br_rank_summary(&run->report.summary, job->comparisons);
-    if (job->comparisons > 1 && br_writes_torchao_csv(&run->arguments))
-        br_tell("torchao's CSV has no column for the recipe or the device; --output FILE.csv has");
     return BITROOF_OK;
 }
 
@@ -175,6 +206,7 @@ static bitroof_status run_roofline(br_run *run)
     br_close_bench(&job->bench);
     br_close_device_list(&job->devices);
     br_free_layers(&job->request.layers);
+    free(job->request.ties);
     free(job);
     return status;
 }
@@ -192,7 +224,7 @@ const br_command br_roofline_command = {
             "roofline --model qwen3-0.6b --M 1,16 --measure", NULL},
     .flags = (const br_flag *const[]){br_shape_flags, br_roofline_flags, br_convolution_flags,
                                       br_cpu_flags, br_measure_flags, br_gemm_flags,
-                                      br_output_flags, NULL},
+                                      br_verbose_flags, br_output_flags, NULL},
     .aliases = (const br_alias *const[]){br_shape_aliases, br_roofline_aliases, NULL},
     .run = run_roofline,
     .print = br_print_roofline,

@@ -5,9 +5,9 @@
 #include "cli/device_list.h"
 #include "cli/layer_sweep.h"
 #include "cli/shapes.h"
-#include "predict/assessment.h"
+#include "predict/advice.h"
 
-extern const br_flag br_roofline_flags[], br_convolution_flags[];
+extern const br_flag br_roofline_flags[], br_verbose_flags[], br_convolution_flags[];
 extern const br_alias br_roofline_aliases[];
 
 /* What the command line asks, apart from the devices. */
@@ -18,7 +18,13 @@ typedef struct br_roofline_request {
     br_layers layers;
     br_chosen_model model;
     bool has_totals; /* and then the layers of each token count are together */
+    br_tie *ties;    /* NULL where the layers are no model's, and so get no advice */
 } br_roofline_request;
+
+static inline double br_embedding_of(const br_chosen_model *chosen)
+{
+    return br_embedding_bytes(&chosen->config.model, chosen->deployment.ranks);
+}
 
 /* All but the layers. */
 bitroof_status br_read_request(const br_arguments *arguments, br_roofline_request *request);
@@ -30,6 +36,7 @@ typedef struct br_comparison {
     br_assessor *assessor;
     const br_layer_sweep *sweep; /* NULL without --measure */
     int setting;
+    br_advice advice; /* has no layers where the request has no ties */
 } br_comparison;
 
 /* The times that a row of the summary adds up. */
@@ -43,20 +50,44 @@ typedef struct br_row_times {
 bool br_add_layer_rows(br_table *table, const br_comparison *comparison, const br_layer *layers,
                        int64_t count, br_row_times *sum);
 
+/* What was assumed of the model and the device, which holds for every row. */
+void br_note_caveats(br_notes *notes, const br_comparison *comparison);
+
 /* The keys that a layer's row and a summary's share. */
 void br_put_comparison(br_table *table, const br_comparison *comparison);
 void br_put_row_times(br_table *table, const br_comparison *comparison, const br_row_times *times);
 
-/* `layers` are those of one token count, and have the newest rows of the results. In a prediction,
- * those rows learn whether they are `selected`. */
-bitroof_status br_add_summary_row(br_report *report, const br_comparison *comparison,
-                                  const br_layer *layers, int64_t count, const br_row_times *sum,
-                                  br_error *error);
+/* `layers` are those of one token count. */
+void br_add_summary_row(br_table *summary, const br_comparison *comparison, const br_layer *layers,
+                        int64_t count, const br_row_times *sum);
 
-/* Whether the weights fit only with every layer converted. Such a row is ranked by that time. */
-bool br_must_convert_all(const br_table *summary, int64_t row);
+static inline const br_advised_layer *br_advice_on(const br_comparison *comparison,
+                                                   const br_layer *layer)
+{
+    return &comparison->advice.layers[layer - comparison->request->layers.items];
+}
 
-/* Ranks the comparisons at each token count. Each has the same number of rows. */
+/* Sets `reason` in the newest row, where some of a token count's layers cannot be converted. False
+ * where those hold most of the weights, so that the recipe is of no use to the model. */
+bool br_put_obstacle(br_table *summary, const br_comparison *comparison, const br_layer *layers,
+                     int64_t count);
+
+/* Sets `advice`, a few sentences, in the comparison's rows: those from `first` on. */
+void br_put_advice(br_table *summary, int64_t first, const br_comparison *comparison);
+
+static inline bool br_is_false(const br_table *table, int64_t row, const char *key)
+{
+    const br_cell cell = br_get_cell(table, row, key);
+    return cell.kind == BR_BOOLEAN && !cell.integer;
+}
+
+static inline bool br_is_unsupported(const br_table *table, int64_t row)
+{
+    return strcmp(br_get_text(table, row, "verdict"), br_verdict_names[BR_UNSUPPORTED]) == 0;
+}
+
+/* Ranks the comparisons at each token count, and over all of them together. Each has the
+ * same number of rows. */
 void br_rank_summary(br_table *table, int64_t comparisons);
 
 /* Rows of one table that belong to one comparison. */
@@ -73,11 +104,12 @@ static inline bool br_is_measured(const br_table *results)
     return br_get_cell(results, 0, "verified").kind != BR_NULL;
 }
 
-void br_print_verdict(br_rows layers, br_rows totals);
+void br_print_verdict(const char *label, br_rows layers, br_rows totals);
 void br_print_totals(br_rows totals);
-void br_print_advice(br_rows layers, br_rows totals);
-void br_print_ranking(const br_table *summary);
-void br_print_totals_legend(const br_table *summary);
+void br_print_ignore_list(br_rows layers, br_rows totals);
+
+/* `token_counts` is how many rows each comparison has. */
+void br_print_ranking(const br_table *summary, int64_t token_counts);
 void br_print_roofline(const br_run *run);
 void br_conclude_roofline(const br_run *run);
 

@@ -1,205 +1,195 @@
-/* A model's totals for people: its time, its memory, what to leave alone, and the ranking. */
+/* Puts the advice on a model into words. They go into its summary, so that the terminal and the
+ * page say the same. */
 #include "cli/roofline.h"
+#include "core/text.h"
 
+#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
-static const br_column total_columns[] = {
-    {"tokens", "M", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"expected_bf16_s", "bf16", BR_SECONDS, BR_IF_KNOWN, NULL},
-    {"expected_low_s", "time", BR_SECONDS, BR_IF_KNOWN, "all converted"},
-    {"expected_speedup", "speedup", BR_SPEEDUP, BR_IF_KNOWN, "all converted"},
-    {"band", "band", BR_AS_IS, BR_IF_KNOWN, "all converted"},
-    {"expected_selective_s", "time", BR_SECONDS, BR_IF_KNOWN, "only where it pays"},
-    {"expected_selective_speedup", "speedup", BR_SPEEDUP, BR_IF_KNOWN, "only where it pays"},
-    {"weight_bytes_selective", "weights", BR_BYTES, BR_IF_KNOWN, "only where it pays"},
-    {0}};
+enum { MOST_NAMES = 8, MOST_SPEEDUPS = 5 };
 
-static const br_column measured_columns[] = {
-    {"tokens", "M", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"b_bf16_e2e_s", "bf16", BR_SECONDS, BR_IF_KNOWN, NULL},
-    {"b_fp8_e2e_s", "time", BR_SECONDS, BR_IF_KNOWN, "all converted"},
-    {"b_fp8_e2e_spdp", "speedup", BR_SPEEDUP, BR_IF_KNOWN, "all converted"},
-    {0}};
+typedef struct words {
+    char text[2048];
+} words;
 
-static const br_column ranking_columns[] = {
-    {"tokens", "M", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"rank", "rank", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"device", "device", BR_AS_IS, BR_IF_VARIED, NULL},
-    {"recipe", "recipe", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"isa", "isa", BR_AS_IS, BR_IF_VARIED, NULL},
-    {"threads", "threads", BR_AS_IS, BR_IF_VARIED, NULL},
-    {"cache", "cache", BR_AS_IS, BR_IF_VARIED, NULL},
-    {"expected_selective_s", "time", BR_SECONDS, BR_IF_KNOWN, NULL},
-    {"expected_selective_speedup", "speedup", BR_SPEEDUP, BR_IF_KNOWN, NULL},
-    {"weight_bytes_selective", "weights", BR_BYTES, BR_IF_KNOWN, NULL},
-    {"fits_selective", "fit", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {"converted", "layers converted", BR_AS_IS, BR_IF_KNOWN, NULL},
-    {0}};
+#define ADD(to, separator, ...) br_append_text((to)->text, sizeof(to)->text, separator, __VA_ARGS__)
 
-void br_print_totals_legend(const br_table *summary)
+static const char *separator_before(int64_t index, int64_t count)
 {
-    const bool trains = strcmp(br_get_text(summary, 0, "mode"), "training") == 0;
-    br_print_paragraph(
-        stdout, 0, "Attention and communication are not counted, nor is memory for %s.",
-        trains ? "activations, gradients and the optimizer" : "activations and the KV cache");
+    return index + 1 == count ? " and " : ", ";
 }
 
-static void print_memory(const br_table *table, int64_t row)
+typedef struct name_list {
+    int64_t count;
+    bool has_unnamed;
+    const char *names[MOST_NAMES];
+} name_list;
+
+static void add_name(name_list *list, const br_layer *layer)
 {
-    const double capacity = br_get_number(table, row, "capacity_bytes");
-    const double bf16 = br_get_number(table, row, "weight_bytes_bf16");
-    const double low = br_get_number(table, row, "weight_bytes_low");
-    char converted[64] = "", fit[128] = "The device's memory is not known";
-    if (low != bf16)
-        snprintf(converted, sizeof converted, ", and %s all converted",
-                 br_quantity_of(low, BR_BYTES).text);
-    if (!isnan(capacity))
-        snprintf(fit, sizeof fit, "They %s in the device's %s%s",
-                 fmin(bf16, low) <= capacity ? "fit" : "do not fit",
-                 br_quantity_of(capacity, BR_BYTES).text,
-                 bf16 > capacity && low <= capacity ? " only when converted" : "");
-    br_print_paragraph(stdout, 0, "The weights%s take %s in bf16%s. %s.",
-                       br_get_number(table, row, "tp") > 1 ? " of one rank" : "",
-                       br_quantity_of(bf16, BR_BYTES).text, converted, fit);
+    if (list->count < MOST_NAMES)
+        list->names[list->count] = layer->name;
+    list->has_unnamed |= !layer->name[0];
+    list->count++;
 }
 
-void br_print_totals(br_rows totals)
+static bool can_be_spelled(const name_list *list)
 {
-    const br_table *table = totals.table;
-    br_table shown = {0};
-    for (int64_t row = totals.first; row < totals.first + totals.count; row++) {
-        br_borrow_row(&shown, table, row);
-        br_show_band(&shown, table, row);
+    return list->count <= MOST_NAMES && !list->has_unnamed;
+}
+
+/* "a, b and c", or "12 layers". */
+static words spell(const name_list *list)
+{
+    words spelled = {""};
+    if (!can_be_spelled(list))
+        ADD(&spelled, "", "%" PRId64 " layer%s", list->count, list->count == 1 ? "" : "s");
+    else
+        for (int64_t i = 0; i < list->count; i++)
+            ADD(&spelled, separator_before(i, list->count), "%s", list->names[i]);
+    return spelled;
+}
+
+static void suggest_ranks(words *text, const br_comparison *comparison, int64_t tokens)
+{
+    const br_chosen_model *chosen = &comparison->request->model;
+    const int64_t ranks = chosen->config.model.layers
+                              ? br_find_working_ranks(comparison->assessor, &chosen->config.model,
+                                                      chosen->deployment, tokens)
+                              : 0;
+    if (ranks)
+        ADD(text, "; ", "--tp %" PRId64 " works", ranks);
+}
+
+bool br_put_obstacle(br_table *summary, const br_comparison *comparison, const br_layer *layers,
+                     int64_t count)
+{
+    const br_advised_layer *advised = br_advice_on(comparison, layers);
+    name_list blocked = {0};
+    br_reason rule = {"every layer is a head or a router"};
+    double blocked_bytes = 0, converted_bytes = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (advised[i].converted[BR_CONVERT_ALL])
+            converted_bytes += advised[i].bf16.weight_bytes;
+        if (advised[i].converted[BR_CONVERT_ALL] || layers[i].stays_wide)
+            continue;
+        add_name(&blocked, &layers[i]);
+        blocked_bytes += advised[i].bf16.weight_bytes;
     }
-    puts("All linear layers together, as expected for one pass over M tokens:");
-    if (!shown.out_of_memory)
-        br_print_table(stdout, &shown, 0, shown.row_count, total_columns);
-    br_free_table(&shown);
-    if (!isnan(br_get_number(table, totals.first, "b_fp8_e2e_s"))) {
-        puts("\nThe same, as measured:");
-        br_print_table(stdout, table, totals.first, totals.count, measured_columns);
+    for (int64_t i = count - 1; i >= 0; i--)
+        if (!advised[i].runs && !layers[i].stays_wide)
+            br_can_run(comparison->assessor, &layers[i], &rule);
+    words reason = {""};
+    if (converted_bytes == 0)
+        ADD(&reason, "", "%s cannot run: %s", comparison->assessor->recipe->name, rule.text);
+    else if (blocked.count)
+        ADD(&reason, "", "%s cannot run in %s, with %.0f%% of the weights: %s",
+            comparison->assessor->recipe->name, spell(&blocked).text,
+            100 * blocked_bytes / (blocked_bytes + converted_bytes), rule.text);
+    if (blocked.count && comparison->assessor->device_suits)
+        suggest_ranks(&reason, comparison, layers->tokens);
+    br_put_text(summary, "reason", reason.text[0] ? reason.text : NULL);
+    return converted_bytes > blocked_bytes;
+}
+
+/* False where no layer is to be converted. */
+static bool say_what_to_convert(words *text, const br_comparison *comparison)
+{
+    const br_roofline_request *request = comparison->request;
+    const char *recipe = comparison->assessor->recipe->name;
+    name_list converted = {0}, left = {0};
+    for (int64_t i = 0; i < request->layers.count; i++)
+        if (request->ties[i].module == i)
+            add_name(comparison->advice.layers[i].converted[BR_CONVERT_AS_ADVISED] ? &converted
+                                                                                   : &left,
+                     &request->layers.items[i]);
+    if (converted.count == 0)
+        ADD(text, " ", "Keep every layer in bf16: none is expected to gain from %s.", recipe);
+    else if (left.count == 0)
+        ADD(text, " ", "Convert every layer to %s.", recipe);
+    else if (can_be_spelled(&left) && left.count < converted.count)
+        ADD(text, " ", "Convert every layer but %s to %s.", spell(&left).text, recipe);
+    else if (!can_be_spelled(&converted))
+        ADD(text, " ", "Convert the %s that --json marks as selected to %s.",
+            spell(&converted).text, recipe);
+    else
+        ADD(text, " ", "Convert %s to %s, and leave the rest in bf16.", spell(&converted).text,
+            recipe);
+    return converted.count > 0;
+}
+
+static void say_the_gain(words *text, br_rows totals)
+{
+    words each = {""};
+    double least = INFINITY, most = 0;
+    int64_t unclear = 0;
+    for (int64_t i = 0, row = totals.first; i < totals.count; i++, row++) {
+        const double speedup = br_get_number(totals.table, row, "expected_selective_speedup");
+        const bool is_unclear =
+            br_verdict_of_band(br_get_number(totals.table, row, "expected_selective_lo"),
+                               br_get_number(totals.table, row, "expected_selective_hi")) ==
+            BR_UNCLEAR;
+        ADD(&each, separator_before(i, totals.count), "%.2fx%s at %s%.0f", speedup,
+            is_unclear ? " (unclear)" : "",
+            i ? "" : "M = ", br_get_number(totals.table, row, "tokens"));
+        least = fmin(least, speedup);
+        most = fmax(most, speedup);
+        unclear += is_unclear;
     }
-    puts("");
-    print_memory(table, totals.first);
-    puts("");
+    ADD(text, " ", "The expected speedup of all linear layers is then");
+    if (totals.count <= MOST_SPEEDUPS)
+        ADD(text, " ", "%s.", each.text);
+    else if (!unclear)
+        ADD(text, " ", "%.2fx to %.2fx.", least, most);
+    else
+        ADD(text, " ", "%.2fx to %.2fx, and unclear at %" PRId64 " of the %" PRId64 " values of M.",
+            least, most, unclear, totals.count);
 }
 
-/* As a Python list. The patterns have no quotes and no spaces. */
-static void print_ignore_list(const char *patterns)
+static void say_whether_it_fits(words *text, br_rows totals, const br_comparison *comparison)
 {
-    int column = printf("  ignore = [");
-    const int indent = column;
-    while (*patterns) {
-        const int length = (int)strcspn(patterns, " ");
-        if (column > indent && column + length + 4 > BR_LINE_WIDTH)
-            column = printf("\n%*s", indent, "") - 1;
-        column += printf("%s\"%.*s\"%s", column > indent ? " " : "", length, patterns,
-                         patterns[length] ? "," : "");
-        patterns += length + (patterns[length] != '\0');
-    }
-    puts("]");
-}
-
-/* Neighbouring token counts with the same list share a line. Returns the row after them. */
-static int64_t print_choice(br_rows totals, int64_t first)
-{
-    const br_table *table = totals.table;
-    const char *patterns = br_get_text(table, first, "ignore");
-    char tokens[512] = "";
-    int64_t row = first;
-    for (size_t used = 0; row < totals.first + totals.count && used < sizeof tokens - 32 &&
-                          strcmp(br_get_text(table, row, "ignore"), patterns) == 0;
-         row++)
-        used += (size_t)snprintf(tokens + used, sizeof tokens - used, "%s%.0f", used ? ", " : "",
-                                 br_get_number(table, row, "tokens"));
-    const bool converts = br_get_number(table, first, "layers_selected") > 0;
-    br_print_paragraph(stdout, 0, "At M = %s, %s", tokens,
-                       !converts   ? "the expected times alone cannot show that any layer pays."
-                       : *patterns ? "leave these in bf16:"
-                                   : "every layer pays.");
-    if (converts && *patterns)
-        print_ignore_list(patterns);
-    if (br_must_convert_all(table, first))
-        puts("But then the weights do not fit. They do with every layer converted that can run.");
-    return row;
-}
-
-static bool any_row_has(br_rows layers, const char *key)
-{
-    for (int64_t row = layers.first; row < layers.first + layers.count; row++)
-        if (br_get_cell(layers.table, row, key).integer)
-            return true;
-    return false;
-}
-
-void br_print_advice(br_rows layers, br_rows totals)
-{
-    const br_table *table = totals.table;
-    const int64_t end = totals.first + totals.count;
-    bool runs = false, has_list = false;
-    for (int64_t row = totals.first; row < end; row++) {
-        runs |= br_get_number(table, row, "layers_supported") > 0;
-        has_list |=
-            br_get_number(table, row, "layers_selected") > 0 && *br_get_text(table, row, "ignore");
-    }
-    if (!runs || br_get_cell(table, totals.first, "ignore").kind == BR_NULL)
+    if (comparison->advice.converts_to_fit)
+        ADD(text, " ", "Some layers are converted only so that the weights fit.");
+    if (!br_is_false(totals.table, totals.first, "fits_selective"))
         return;
-    for (int64_t row = totals.first; row < end;)
-        row = print_choice(totals, row);
-    const bool trains = strcmp(br_get_text(table, totals.first, "mode"), "training") == 0;
-    if (has_list)
-        printf("%s:\n  lambda m, name: isinstance(m, nn.Linear) and not any(re.match(p[3:], name) "
-               "for p in ignore)\n",
-               trains
-                   ? "This is the module_filter_fn of torchao's convert_to_float8_training"
-                   : "llm-compressor takes such a list as it is. For torchao, this is the filter");
-    if (has_list && any_row_has(layers, "active_experts"))
-        puts("That filter passes over stacked experts, which are parameters and not nn.Linear.");
-    if (any_row_has(layers, "shares_input"))
-        puts("Layers that share a cast are judged together, and not by their own verdicts.");
-    if (!trains && any_row_has(totals, "splits_fused_layer"))
-        puts("vLLM needs q, k and v alike, and gate and up. --fuse-layers gives a list that suits "
-             "it.");
-    puts("");
+    ADD(text, " ", "But the weights take %s, and the device has %s",
+        br_quantity_of(br_get_number(totals.table, totals.first, "weight_bytes_selective"),
+                       BR_BYTES)
+            .text,
+        br_quantity_of(br_get_number(totals.table, totals.first, "capacity_bytes"), BR_BYTES).text);
+    if (!comparison->assessor->is_cpu)
+        suggest_ranks(text, comparison, comparison->request->layers.items[0].tokens);
+    ADD(text, "", ".");
 }
 
-static void show_ranked(br_table *shown, const br_table *summary, int64_t row)
+/* The row whose `reason` matters most, or -1. */
+static int64_t find_obstacle(br_rows totals)
 {
-    br_borrow_row(shown, summary, row);
-    if (br_must_convert_all(summary, row)) {
-        br_put_real(shown, "expected_selective_s", br_get_number(summary, row, "expected_low_s"));
-        br_put_real(shown, "expected_selective_speedup",
-                    br_get_number(summary, row, "expected_speedup"));
-        br_put_real(shown, "weight_bytes_selective",
-                    br_get_number(summary, row, "weight_bytes_low"));
-        br_put_boolean(shown, "fits_selective", true);
-        br_put_constant(shown, "converted", "all, to fit");
-    } else if (br_get_number(summary, row, "layers_supported") == 0) {
-        br_put_constant(shown, "converted", "unsupported");
-    } else {
-        br_put_printf(shown, "converted", "%.0f of %.0f",
-                      br_get_number(summary, row, "layers_selected"),
-                      br_get_number(summary, row, "layers"));
+    int64_t found = -1;
+    for (int64_t row = totals.first + totals.count - 1; row >= totals.first; row--)
+        if (*br_get_text(totals.table, row, "reason") &&
+            br_is_unsupported(totals.table, row) >= br_is_unsupported(totals.table, found))
+            found = row;
+    return found;
+}
+
+void br_put_advice(br_table *summary, int64_t first, const br_comparison *comparison)
+{
+    const br_rows totals = {summary, first, summary->row_count - first};
+    const int64_t obstacle = find_obstacle(totals);
+    words text = {""};
+    if (!br_is_unsupported(summary, obstacle)) {
+        if (say_what_to_convert(&text, comparison))
+            say_the_gain(&text, totals);
+        say_whether_it_fits(&text, totals, comparison);
     }
-}
-
-void br_print_ranking(const br_table *summary)
-{
-    int64_t token_counts = 0;
-    for (int64_t row = 0; row < summary->row_count; row++)
-        token_counts += br_get_number(summary, row, "rank") == 1;
-    if (token_counts == 0)
-        return;
-    br_table shown = {0};
-    for (int64_t first = 0; first < token_counts; first++)
-        for (int64_t rank = 1; rank <= summary->row_count / token_counts; rank++)
-            for (int64_t row = first; row < summary->row_count; row += token_counts)
-                if (br_get_cell(summary, row, "rank").integer == rank)
-                    show_ranked(&shown, summary, row);
-    puts("\n== Ranking ==\nBy the expected time of all linear layers, converted only where it "
-         "pays:");
-    if (!shown.out_of_memory)
-        br_print_table(stdout, &shown, 0, shown.row_count, ranking_columns);
-    br_free_table(&shown);
+    bool is_everywhere = true;
+    for (int64_t row = first; row < summary->row_count; row++)
+        is_everywhere &= br_cells_agree(summary, row, summary, obstacle, "reason");
+    if (obstacle >= 0 && !is_everywhere)
+        ADD(&text, " ", "At M = %.0f,", br_get_number(summary, obstacle, "tokens"));
+    if (obstacle >= 0)
+        ADD(&text, " ", "%s.", br_get_text(summary, obstacle, "reason"));
+    for (int64_t row = first; row < summary->row_count; row++)
+        br_set_cell(summary, row, "advice", (br_cell){BR_TEXT, .text = strdup(text.text)});
 }

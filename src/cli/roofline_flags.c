@@ -30,6 +30,11 @@ const br_flag br_roofline_flags[] = {
      "In torchao's columns for mxfp8 training, assume 32x32 tiles of scales for: weight, or all."},
     {0}};
 
+const br_flag br_verbose_flags[] = {
+    {"verbose", NULL,
+     "Where a model's recipes or devices are ranked, also print each one's layers."},
+    {0}};
+
 const br_flag br_convolution_flags[] = {
     {"op-name", "OP",
      "linear (the default), conv2d or conv3d. A convolution's --M, --K and --N are its batch, "

@@ -213,6 +213,14 @@ static void note_prediction(br_notes *notes, const br_comparison *comparison,
                     "expected as a linear layer of the implicit GEMM's shape, with a wider band");
 }
 
+void br_note_caveats(br_notes *notes, const br_comparison *comparison)
+{
+    if (comparison->request->model.caveats.text[0])
+        br_add_note(notes, "%s", comparison->request->model.caveats.text);
+    if (comparison->subject->preset)
+        br_add_note(notes, "predicted as the preset %s", comparison->subject->preset);
+}
+
 static bool add_layer_row(br_table *table, const br_comparison *comparison, const br_layer *layer,
                           br_row_times *times)
 {
@@ -233,6 +241,9 @@ static bool add_layer_row(br_table *table, const br_comparison *comparison, cons
             return false;
     }
     note_prediction(&notes, comparison, &found.layer);
+    if (comparison->advice.layers && layer->stays_wide)
+        br_add_note(&notes, "a head or a router, so it stays in bf16 whatever it would gain");
+    br_note_caveats(&notes, comparison);
     *times = times_of(&found.torchao, measured);
     br_add_row(table);
     put_layer(table, comparison, layer, &found.layer);
@@ -241,6 +252,11 @@ static bool add_layer_row(br_table *table, const br_comparison *comparison, cons
     if (comparison->sweep)
         put_measurement(table, measured);
     put_expectation(table, comparison->assessor, &found);
+    if (comparison->advice.layers) {
+        br_put_boolean(table, "stays_wide", layer->stays_wide);
+        br_put_boolean(table, "selected",
+                       br_advice_on(comparison, layer)->converted[BR_CONVERT_AS_ADVISED]);
+    }
     br_put_text(table, "notes", notes.text);
     return true;
 }
@@ -261,10 +277,15 @@ bool br_add_layer_rows(br_table *table, const br_comparison *comparison, const b
     *sum = (br_row_times){0};
     for (int64_t i = 0; i < count; i++) {
         br_row_times times;
-        if (add_layer_row(table, comparison, &layers[i], &times))
-            *sum = add_times(sum, &times, (double)layers[i].active);
-        else
+        if (!add_layer_row(table, comparison, &layers[i], &times)) {
             complete = false;
+            continue;
+        }
+        if (layers[i].stays_wide && !isnan(times.r_gemm)) {
+            times.r_gemm = times.r_bf16;
+            times.r_cast = times.r_producer;
+        }
+        *sum = add_times(sum, &times, (double)layers[i].active);
     }
     return complete;
 }

@@ -1,4 +1,4 @@
-/* The roofline for people: each comparison's layers, its totals, and a sentence of verdict. */
+/* The roofline for people: the conclusion first, and then each comparison's totals and layers. */
 #include "cli/roofline.h"
 #include "core/text.h"
 
@@ -127,21 +127,23 @@ static void print_layers(br_rows layers, const br_column *columns,
     br_free_table(&shown);
 }
 
-/* Names what sets this comparison apart from the others. */
-static void print_heading(br_rows layers)
+typedef struct label {
+    char text[512];
+} label;
+
+/* Names what sets the comparison of a row apart from the others: "device h200, recipe int8". */
+static label label_of(const br_table *table, int64_t row, const char *unless)
 {
-    const br_table *table = layers.table;
-    char heading[512] = "";
+    label named = {""};
     for (int i = 0; i < BR_COUNT(comparison_keys); i++) {
-        const char *key = comparison_keys[i], *text = br_get_text(table, layers.first, key);
-        if (br_get_cell(table, layers.first, key).kind == BR_NULL ||
-            br_cells_agree(table, 0, table, table->row_count - 1, key))
-            continue;
-        br_append_text(
-            heading, sizeof heading, ", ", "%s %s", key,
-            *text ? text : br_quantity_of(br_get_number(table, layers.first, key), BR_AS_IS).text);
+        const char *key = comparison_keys[i], *text = br_get_text(table, row, key);
+        if (br_get_cell(table, row, key).kind != BR_NULL && strcmp(key, unless) != 0 &&
+            !br_cells_agree(table, 0, table, table->row_count - 1, key))
+            br_append_text(named.text, sizeof named.text, ", ", "%s %s", key,
+                           *text ? text
+                                 : br_quantity_of(br_get_number(table, row, key), BR_AS_IS).text);
     }
-    br_print_paragraph(stdout, 0, "== %s ==", heading);
+    return named;
 }
 
 static void print_origin(br_rows layers)
@@ -157,7 +159,6 @@ static void print_origin(br_rows layers)
                        : strcmp(constants, "not fitted") == 0
                            ? ", so the band is wide; `bitroof calibrate --fit` narrows it"
                            : ", so the band is wider");
-    puts("");
 }
 
 static void print_legend(const br_run *run)
@@ -178,69 +179,141 @@ static void print_legend(const br_run *run)
               "on one side of 1.");
 }
 
-static void print_comparison(const br_run *run, br_rows layers, br_rows totals)
+/* The rows of one recipe on one device. */
+typedef struct comparison {
+    br_rows layers, totals;
+} comparison;
+
+/* Start from zeros. */
+static bool next_comparison(const br_report *report, comparison *c)
 {
-    const bool is_brief = br_value(&run->arguments, "speedups-only");
-    if (layers.count < layers.table->row_count) {
+    const br_table *results = &report->results;
+    const int64_t next = c->layers.first + c->layers.count;
+    if (next >= results->row_count)
+        return false;
+    c->layers = rows_like(results, next, results, next);
+    /* A shard has every total, but may have no layer of some comparisons. */
+    int64_t total = c->totals.first + c->totals.count;
+    while (total < report->summary.row_count &&
+           rows_like(&report->summary, total, results, next).count == 0)
+        total++;
+    c->totals = rows_like(&report->summary, total, results, next);
+    return true;
+}
+
+static const char *advice_of(comparison c)
+{
+    return c.totals.count ? br_get_text(c.totals.table, c.totals.first, "advice") : "";
+}
+
+/* The comparison that a prediction ranks first. False where there is no ranking. */
+static bool find_best(const br_report *report, comparison *best)
+{
+    *best = (comparison){0};
+    while (!br_is_measured(&report->results) && next_comparison(report, best))
+        if (br_get_number(&report->summary, best->totals.first, "overall_rank") == 1)
+            return true;
+    return false;
+}
+
+static void conclude_on(comparison c, bool is_labelled)
+{
+    label opening = {""};
+    if (is_labelled)
+        opening = label_of(c.layers.table, c.layers.first, "recipe");
+    if (opening.text[0])
+        br_append_text(opening.text, sizeof opening.text, "", ": ");
+    if (*advice_of(c) && !br_is_measured(c.layers.table))
+        br_print_paragraph(stdout, 0, "%s%s", opening.text, advice_of(c));
+    else
+        br_print_verdict(opening.text, c.layers, c.totals);
+}
+
+void br_conclude_roofline(const br_run *run)
+{
+    const br_table *summary = &run->report.summary;
+    comparison c;
+    if (!find_best(&run->report, &c)) {
+        for (c = (comparison){0}; next_comparison(&run->report, &c);)
+            conclude_on(c, true);
+        return;
+    }
+    const bool is_viable = !br_is_unsupported(summary, c.totals.first) &&
+                           !br_is_false(summary, c.totals.first, "fits_selective");
+    char setting[64] = "";
+    if (*br_get_text(summary, c.totals.first, "isa"))
+        snprintf(setting, sizeof setting, " (%.16s, threads %.0f)",
+                 br_get_text(summary, c.totals.first, "isa"),
+                 br_get_number(summary, c.totals.first, "threads"));
+    br_print_paragraph(stdout, 0, "%s %s on %s%s. %s",
+                       is_viable ? "The fastest choice is expected to be"
+                                 : "No choice both runs and fits. The nearest is",
+                       br_get_text(summary, c.totals.first, "recipe"),
+                       br_get_text(summary, c.totals.first, "device"), setting, advice_of(c));
+}
+
+/* Unless it is the report's conclusion, which has been printed, a comparison starts with its own.
+ */
+static void print_comparison(const br_run *run, comparison c, bool is_concluded)
+{
+    const bool measured = br_is_measured(c.layers.table);
+    if (c.layers.count < c.layers.table->row_count)
+        br_print_paragraph(stdout, 0,
+                           "== %s ==", label_of(c.layers.table, c.layers.first, "").text);
+    if (!is_concluded) {
+        conclude_on(c, false);
         puts("");
-        print_heading(layers);
     }
-    print_origin(layers);
-    if (isnan(br_get_number(layers.table, layers.first, "r_fp8_gemm_s"))) {
-        br_print_verdict(layers, totals);
+    if (isnan(br_get_number(c.layers.table, c.layers.first, "r_fp8_gemm_s")))
+        return;
+    if (br_value(&run->arguments, "speedups-only")) {
+        print_layers(c.layers, speedup_columns, NULL, "");
         return;
     }
-    if (is_brief) {
-        print_layers(layers, speedup_columns, NULL, "");
-        br_print_verdict(layers, totals);
-        return;
-    }
-    print_layers(layers, br_is_measured(layers.table) ? measured_columns : predicted_columns, NULL,
-                 "");
-    print_layers(layers, cast_columns, has_cast_to_fuse,
+    if (c.totals.count && !measured)
+        br_print_ignore_list(c.layers, c.totals);
+    if (c.totals.count)
+        br_print_totals(c.totals);
+    print_layers(c.layers, measured ? measured_columns : predicted_columns, NULL, "");
+    print_layers(c.layers, cast_columns, has_cast_to_fuse,
                  "What the cast costs, fused into a neighbour and as a kernel of its own:\n");
-    if (totals.count) {
-        br_print_totals(totals);
-        br_print_advice(layers, totals);
+    if (measured && *advice_of(c)) {
+        br_print_paragraph(stdout, 0, "By the expected times alone: %s", advice_of(c));
+        br_print_ignore_list(c.layers, c.totals);
     }
-    br_print_verdict(layers, totals);
+    print_origin(c.layers);
+    if (c.layers.count < c.layers.table->row_count)
+        puts("");
 }
 
 void br_print_roofline(const br_run *run)
 {
-    const br_table *results = &run->report.results, *summary = &run->report.summary;
-    const double ranks = br_get_number(results, 0, "tp");
+    const br_report *report = &run->report;
+    const double ranks = br_get_number(&report->results, 0, "tp");
     char sharding[64] = "";
     if (ranks > 1)
         snprintf(sharding, sizeof sharding, ", one of %.0f ranks", ranks);
     br_print_paragraph(stdout, 0, "%s%s", run->title, sharding);
-    print_legend(run);
-    if (summary->row_count)
-        br_print_totals_legend(summary);
-    br_rows layers = {0}, totals = {0};
-    while (layers.first + layers.count < results->row_count) {
-        const int64_t next = layers.first + layers.count;
-        layers = rows_like(results, next, results, next);
-        totals = rows_like(summary, totals.first + totals.count, results, next);
-        print_comparison(run, layers, totals);
-    }
-    br_print_ranking(summary);
-}
-
-/* Of several comparisons, the one that the ranking puts first at the first M. */
-void br_conclude_roofline(const br_run *run)
-{
-    const br_table *results = &run->report.results, *summary = &run->report.summary;
-    br_rows layers = {0}, totals = {0};
-    while (layers.first + layers.count < results->row_count) {
-        const int64_t next = layers.first + layers.count;
-        layers = rows_like(results, next, results, next);
-        totals = rows_like(summary, totals.first + totals.count, results, next);
-        if (br_get_number(summary, totals.first, "rank") > 1)
-            continue;
-        if (!br_cells_agree(results, 0, results, results->row_count - 1, "device"))
-            br_print_paragraph(stdout, 0, "%s:", br_get_text(results, next, "device"));
-        br_print_verdict(layers, totals);
-        return;
-    }
+    puts("");
+    br_conclude_roofline(run);
+    puts("");
+    comparison c;
+    const bool is_ranked = find_best(report, &c);
+    const bool has_layers = !is_ranked || br_value(&run->arguments, "verbose") ||
+                            br_value(&run->arguments, "speedups-only");
+    if (is_ranked && !has_layers)
+        br_print_ignore_list(c.layers, c.totals);
+    if (is_ranked)
+        br_print_ranking(&report->summary, c.totals.count);
+    if (!has_layers)
+        print_origin(c.layers);
+    for (c = (comparison){0}; has_layers && next_comparison(report, &c);)
+        print_comparison(run, c, !is_ranked);
+    if (has_layers)
+        print_legend(run);
+    else
+        puts("Gains are over bf16 on the same device. --verbose prints each choice's layers.");
+    if (report->summary.row_count)
+        br_print_paragraph(stdout, 0, "In the totals, heads and routers stay in bf16; %s.",
+                           br_get_text(&report->summary, 0, "notes"));
 }

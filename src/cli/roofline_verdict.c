@@ -1,4 +1,4 @@
-/* The sentence that closes a comparison: where its recipe pays, and where it does not. */
+/* The sentence that sums up a comparison: where its recipe pays, and where it does not. */
 #include "cli/roofline.h"
 
 #include "io/memory_stream.h"
@@ -89,12 +89,12 @@ static void write_outcomes(FILE *sentence, br_rows judged, bool are_totals, bool
     }
 }
 
-void br_print_verdict(br_rows layers, br_rows totals)
+void br_print_verdict(const char *label, br_rows layers, br_rows totals)
 {
     const bool measured = br_is_measured(layers.table);
     const char *recipe = br_get_text(layers.table, layers.first, "recipe");
     if (!measured && !*br_get_text(layers.table, layers.first, "kernels")) {
-        br_print_paragraph(stdout, 0, "It cannot run: %s.",
+        br_print_paragraph(stdout, 0, "%s%s cannot run: %s.", label, recipe,
                            br_get_text(layers.table, layers.first, "reason"));
         return;
     }
@@ -104,8 +104,9 @@ void br_print_verdict(br_rows layers, br_rows totals)
     if (sentence)
         write_outcomes(sentence, totals.count ? totals : layers, totals.count > 0, measured);
     if (sentence && fclose(sentence) == 0)
-        br_print_paragraph(stdout, 0, "%s, %s%s%s.", measured ? "As measured" : "As predicted",
-                           totals.count ? "converting every layer to " : "", recipe, text);
+        br_print_paragraph(stdout, 0, "%s%s, %s%s%s.", label,
+                           measured ? "As measured" : "As predicted",
+                           totals.count ? "converting the model to " : "", recipe, text);
     else
         br_note_shortage();
     free(text);

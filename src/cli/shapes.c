@@ -71,22 +71,19 @@ static bitroof_status add_model(const br_arguments *arguments, const br_list *to
                                 br_layers *layers, br_chosen_model *chosen)
 {
     br_error *error = arguments->error;
-    br_model_config config = {0};
-    const br_model *model = &config.model;
+    br_model_config *config = &chosen->config;
+    const br_model *model = &config->model;
     const int64_t ranks = chosen->deployment.ranks;
-    BR_TRY(br_blame(arguments, "model", read_model(br_value(arguments, "model"), &config, error)));
+    BR_TRY(br_blame(arguments, "model", read_model(br_value(arguments, "model"), config, error)));
     if (ranks > 1)
         BR_TRY(br_blame(arguments, "tp", br_check_ranks(model, ranks, error)));
-    for (int i = 0; i < config.caveat_count; i++)
-        br_add_note(&chosen->caveats, "%s", config.caveats[i]);
+    for (int i = 0; i < config->caveat_count; i++)
+        br_add_note(&chosen->caveats, "%s", config->caveats[i]);
     for (int i = 0; i < tokens->count; i++) {
         if (tokens->items[i] > MAX_TOKENS)
             return br_invalid(error, "--model: takes an --M of at most 2^36");
         BR_TRY(br_add_model_layers(model, chosen->deployment, tokens->items[i], layers, error));
     }
-    chosen->embedding_bytes = (double)(2 * model->hidden * br_ceil_div(model->vocabulary, ranks));
-    chosen->tied = model->tied;
-    chosen->multimodal = model->multimodal;
     return BITROOF_OK;
 }
 

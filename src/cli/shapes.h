@@ -3,7 +3,7 @@
 #define BR_CLI_SHAPES_H
 
 #include "cli/aliases.h"
-#include "predict/model.h"
+#include "io/model_config.h"
 #include "report/notes.h"
 
 extern const br_flag br_shape_flags[];
@@ -22,9 +22,8 @@ bitroof_status br_select_layers(const br_arguments *arguments, const br_shape_de
 /* What a list of layers does not say about their model. */
 typedef struct br_chosen_model {
     br_deployment deployment;
-    double embedding_bytes; /* on one rank, in bf16; 0 without --model */
-    bool tied, multimodal;
-    br_notes caveats; /* what was assumed or left out in reading it */
+    br_model_config config; /* all zeros without --model */
+    br_notes caveats;       /* what was assumed or left out in reading it */
 } br_chosen_model;
 
 /* The same, for a command that has --tp and --fuse-layers. */

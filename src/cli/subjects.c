@@ -4,8 +4,12 @@
 
 static br_subject subject_of_roofs(const br_roofs *roofs, bool is_gpu, const char *id)
 {
-    br_subject subject = {br_device_from_roofs(roofs, is_gpu), id,
-                          roofs->isa[0] ? roofs->isa : NULL, roofs->threads, !is_gpu};
+    br_subject subject = {br_device_from_roofs(roofs, is_gpu),
+                          id,
+                          roofs->isa[0] ? roofs->isa : NULL,
+                          roofs->threads,
+                          !is_gpu,
+                          NULL};
     subject.device.id = id;
     return subject;
 }
@@ -25,7 +29,7 @@ void br_subjects_of_targets(const br_targets *targets, br_subjects *subjects)
         if (preset) {
             subject->device = *preset;
             subject->device.id = device->id;
-            br_tell("%s matches the preset %s, which the predictions use", device->id, preset->id);
+            subject->preset = preset->id;
         }
         subject->device.fit = target->fit;
     }

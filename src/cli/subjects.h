@@ -12,6 +12,7 @@ typedef struct br_subject {
     const char *isa;   /* NULL for a preset */
     int threads;       /* 0 on a GPU */
     bool is_cpu;
+    const char *preset; /* that stands for a GPU of this machine, or NULL */
 } br_subject;
 
 typedef struct br_subjects {

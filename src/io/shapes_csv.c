@@ -3,6 +3,7 @@
 #include "io/csv.h"
 #include "io/names.h"
 #include "predict/layer_case.h"
+#include "predict/ties.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -152,6 +153,7 @@ static bitroof_status read_records(br_csv *csv, bool with_inputs, br_layers *lay
             continue;
         if (with_inputs)
             BR_TRY(read_input(csv, columns, layers, &layer, error));
+        br_infer_role(layers, &layer);
         BR_TRY(br_add_layer(layers, &layer, error));
     }
 }

@@ -9,26 +9,25 @@
 #define USUAL_FACTORS 0.78, 0.92, LAUNCH_S, NULL
 
 #define MIB 1048576.0
-#define GIB 1073741824.0
 
 #define TORCHAO "torchao's roofline"
 #define SYSTEMS "NVIDIA's aiconfigurator"
 
 /* Where torchao has the device, its figures are kept, so that predictions match its own. Memory is
- * what nvidia-smi reports where that is known, and otherwise the size as sold. */
+ * what the driver reports, which is less than the size as sold. */
 /* clang-format off */
 const br_device br_presets[BR_PRESET_COUNT] = {
     /* fp32 bf16    fp8        fp4        int8       bytes/s     SMs  L2         memory */
     {"h100-sxm",  "NVIDIA H100 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    132, 50 * MIB,  80 * GIB,  USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    132, 50 * MIB,  81559 * MIB, USUAL_FACTORS},
     {"h100-pcie", "NVIDIA H100 PCIe",         "NVIDIA's H100 datasheet, as others quote it",
-     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       114, 50 * MIB,  80 * GIB,  USUAL_FACTORS},
+     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       114, 50 * MIB,  81559 * MIB, USUAL_FACTORS},
     {"h100-meta", "NVIDIA H100, Meta's",      TORCHAO,
-     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     132, 50 * MIB,  96 * GIB,  USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     132, 50 * MIB,  97280 * MIB, USUAL_FACTORS},
     {"h200",      "NVIDIA H200 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     132, 50 * MIB,  141 * GIB, USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     132, 50 * MIB,  143771 * MIB, USUAL_FACTORS},
     {"b200",      "NVIDIA B200",              TORCHAO,
-     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 148, 126 * MIB, 180 * GIB, USUAL_FACTORS},
+     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 148, 126 * MIB, 183359 * MIB, USUAL_FACTORS},
     /* torchao gives it the B200's peaks, which are 0.9 of its own. The efficiency makes up for that. */
     {"gb200",     "NVIDIA GB200, one GPU",    SYSTEMS,
      {0, 2.5e15,    5e15,      10e15,     5e15},     8e12,       152, 126 * MIB, 189471 * MIB, 0.9 * 0.78, 0.92, LAUNCH_S, NULL},
@@ -37,12 +36,12 @@ const br_device br_presets[BR_PRESET_COUNT] = {
     {"l40s",      "NVIDIA L40S",              SYSTEMS,
      {0, 362.05e12, 733e12,    0,         733e12},   864e9,      142, 96 * MIB,  46068 * MIB, USUAL_FACTORS},
     {"a100",      "NVIDIA A100 80GB SXM",     SYSTEMS,
-     {0, 312e12,    0,         0,         624e12},   2.039e12,   108, 40 * MIB,  80 * GIB,  USUAL_FACTORS},
+     {0, 312e12,    0,         0,         624e12},   2.039e12,   108, 40 * MIB,  81920 * MIB, USUAL_FACTORS},
     {"mi300x",    "AMD Instinct MI300X",      "AMD's ROCm documentation",
-     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     304, 32 * MIB,  192 * GIB, USUAL_FACTORS},
+     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     304, 32 * MIB,  196592 * MIB, USUAL_FACTORS},
     /* GeForce peaks are those with fp32 sums, which GEMM libraries use. */
     {"rtx4090",   "NVIDIA GeForce RTX 4090",  "NVIDIA's Ada whitepaper, as others quote it",
-     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   128, 72 * MIB,  24 * GIB,  USUAL_FACTORS},
+     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   128, 72 * MIB,  24564 * MIB, USUAL_FACTORS},
     {"rtx5090",   "NVIDIA GeForce RTX 5090",  TORCHAO ", corrected",
      {0, 209.5e12,  419e12,    1676e12,   838e12},   1.792e12,   170, 96 * MIB,  32607 * MIB, USUAL_FACTORS},
 };

@@ -68,6 +68,11 @@ bitroof_status br_check_ranks(const br_model *model, int64_t ranks, br_error *er
                       cause.message, fewer, more);
 }
 
+double br_embedding_bytes(const br_model *model, int64_t ranks)
+{
+    return model->tied ? 0 : (double)(2 * model->hidden * br_ceil_div(model->vocabulary, ranks));
+}
+
 /* Collects layers and keeps the first failure, so that the lists below read as tables. */
 typedef struct builder {
     const br_model *model;

@@ -42,6 +42,9 @@ typedef struct br_deployment {
 /* Fails, naming the config's key, where the ranks do not divide the model. */
 bitroof_status br_check_ranks(const br_model *model, int64_t ranks, br_error *error);
 
+/* One rank's embedding in bf16, or 0 where it is the head's matrix. */
+double br_embedding_bytes(const br_model *model, int64_t ranks);
+
 /* Adds one rank's layers as `tokens` tokens use them. The head comes last. */
 bitroof_status br_add_model_layers(const br_model *model, br_deployment deployment, int64_t tokens,
                                    br_layers *layers, br_error *error);

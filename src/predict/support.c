@@ -43,8 +43,7 @@ bool br_device_supports(const br_device *device, bool is_cpu, const br_recipe *r
     if (!is_cpu && gpu_rules[recipe - br_recipes].needs_block_scaling &&
         device->ops_per_s[BR_ARITHMETIC_FP4] == 0)
         snprintf(reason->text, sizeof reason->text,
-                 "%s needs block-scaled tensor cores, as on b200, gb200, b300 and rtx5090",
-                 recipe->name);
+                 "it needs block-scaled tensor cores, as on b200, gb200, b300 and rtx5090");
     else if (device->ops_per_s[recipe->arithmetic] == 0)
         snprintf(reason->text, sizeof reason->text, "this device has no %s arithmetic",
                  br_arithmetic_names[recipe->arithmetic]);

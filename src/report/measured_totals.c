@@ -9,6 +9,10 @@ static const char *const time_keys[TIME_COUNT] = {
     "b_bf16_gemm_s",   "b_fp8_gemm_s", "b_bf16_e2e_s",   "b_bf16_e2e_lo_s",
     "b_bf16_e2e_hi_s", "b_fp8_e2e_s",  "b_fp8_e2e_lo_s", "b_fp8_e2e_hi_s"};
 
+/* What a layer that stays in bf16 adds to each sum. */
+static const int wide_twins[TIME_COUNT] = {BF16_GEMM, BF16_GEMM, BF16,    BF16_LO,
+                                           BF16_HI,   BF16,      BF16_LO, BF16_HI};
+
 static void set_real(br_table *table, int64_t row, const char *key, double value)
 {
     br_set_cell(table, row, key, (br_cell){isfinite(value) ? BR_REAL : BR_NULL, .real = value});
@@ -25,9 +29,11 @@ static void total_row(br_table *summary, int64_t total, const br_table *results)
         if (!br_rows_agree(summary, total, results, row, pass))
             continue;
         layers++;
+        const br_cell role = br_get_cell(results, row, "stays_wide");
+        const bool stays_wide = role.kind == BR_BOOLEAN && role.integer;
         for (int i = 0; i < TIME_COUNT; i++)
             sums[i] += br_get_number(results, row, "active_count") *
-                       br_get_number(results, row, time_keys[i]);
+                       br_get_number(results, row, time_keys[stays_wide ? wide_twins[i] : i]);
     }
     for (int i = 0; i < TIME_COUNT; i++) {
         sums[i] = layers == br_get_number(summary, total, "layers") ? sums[i] : NAN;

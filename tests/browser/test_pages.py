@@ -62,8 +62,8 @@ class Pages(CommandTest):
     def test_prediction(self):
         report = self.open(*MODEL)
         charts = ("Speedup against M", "Roofline", "The sweep", "Layer by layer")
-        self.assert_page("^As predicted on h100-sxm, .* pays at M", *charts, "Where the time goes")
-        speedups = [f"{total['expected_speedup']:.2f}×" for total in report["summary"]]
+        self.assert_page("^Convert .* to rowwise", *charts, "Where the time goes")
+        speedups = [f"{total['expected_selective_speedup']:.2f}×" for total in report["summary"]]
         self.assertEqual(texts(".tile strong"), speedups)
         points = texts("figure:nth-of-type(2) circle")
         shapes = {(row["M"], row["K"], row["N"]) for row in report["results"]}
@@ -74,7 +74,10 @@ class Pages(CommandTest):
         report = self.open(*MODEL, "--tp", "2", "--M", "16")
         self.assertIn("split over 2 ranks", texts(".detail")[0])
         advice = texts("article section p")[0]
-        self.assertIn(f"{report['summary'][0]['expected_selective_speedup']:.2f}×", advice)
+        self.assertEqual(
+            texts("article section code"),
+            [f"ignore = {json.dumps(report['summary'][0]['ignore'])}"],
+        )
         self.assertEqual({row["selected"] for row in report["results"]}, {False, True})
         for row in report["results"]:
             self.assertEqual(row["name"] in advice, row["selected"])
@@ -84,7 +87,7 @@ class Pages(CommandTest):
         self.open(
             "roofline", "--shapes", self.write("s.csv", "name,M,K,N,count\n" + lines), *PRESET
         )
-        self.assertIn("convert h.*.up, for", texts("article section p")[0])
+        self.assertIn("Convert h.*.up.", texts("article section p")[0])
         self.assertEqual(texts(".chart text").count("h.*.k"), 2)
 
     def test_without_scripts(self):
@@ -94,8 +97,8 @@ class Pages(CommandTest):
             self.write(name, result_file([timing(kernel, time_s) for kernel in HOSTILE_NAMES]))
         self.bitroof(*MODEL, "--output", "model.json")
         for words, flags, status, conclusion in [
-            (MODEL, (), 0, "^As predicted, converting every layer"),
-            (("report", "model.json"), (), 0, "^As predicted, converting every layer"),
+            (MODEL, (), 0, "^Convert .* to rowwise"),
+            (("report", "model.json"), (), 0, "^Convert .* to rowwise"),
             (("compare", "old.json", "new.json"), ("--markdown",), 1, "^Regression: 4 of 4"),
         ]:
             self.bitroof(*words, *flags, "--output", "page.html", status=status)
@@ -127,7 +130,7 @@ class Pages(CommandTest):
         self.open("report", "0.json")
         self.assertIn("shard 1 of 2 is missing", texts(".warning")[0])
         self.open("report", "0.json", "1.json")
-        self.assertRegex(texts("h1")[0], "^As measured on cpu, converting every layer")
+        self.assertRegex(texts("h1")[0], "^As measured on cpu, converting the model")
         self.assertIn("measured", texts("figure:nth-of-type(1) text"))
 
     def test_benchmarks(self):

@@ -34,8 +34,8 @@ class Predictions(CommandTest):
             with self.subTest(bound):
                 words = ("roofline", *shape(*sizes), *PRESET)
                 self.assertEqual(self.rows(*words)[0]["bound"], bound)
-                last_line = self.text(*words).splitlines()[-1]
-                self.assertIn(f"As predicted, rowwise {verdict} for this shape", last_line)
+                conclusion = self.text(*words).splitlines()[2]
+                self.assertIn(f"As predicted, rowwise {verdict} for this shape", conclusion)
 
     def test_lists_multiply_and_workloads_differ(self):
         rows = self.rows(
@@ -62,16 +62,16 @@ class Predictions(CommandTest):
         row = self.rows(*words)[0]
         self.assertGreater(row["r_bf16_gemm_s"], 0)
         self.assertIsNone(row["r_fp8_gemm_s"])
-        self.assertIn("no fp8 arithmetic", self.text(*words).splitlines()[-1])
+        self.assertIn("no fp8 arithmetic", self.text(*words).splitlines()[2])
 
-    def test_model_ends_with_totals_and_a_verdict(self):
+    def test_model_starts_with_advice_and_totals(self):
         words = ("roofline", "--model", "llama-3.1-8b", *PRESET)
         self.assertEqual(
             [row["tokens"] for row in self.report(*words)["summary"]], [1, 16, 256, 4096]
         )
         text = self.text(*words)
         self.assertIn("All linear layers together", text)
-        self.assertRegex(unwrapped(text), r"converting every layer to rowwise pays at M = .*x\)\.$")
+        self.assertRegex(unwrapped(text.split("\n\n")[1]), r"^Convert .* to rowwise.*x at M = 1, ")
 
     def test_cpu_says_that_only_bytes_are_saved(self):
         text = self.text("roofline", *SMALL, "--threads", "1")
@@ -102,6 +102,10 @@ class Measurements(CommandTest):
         self.assertEqual([total["tokens"] for total in report["summary"]], [1, 16])
         for total in report["summary"]:
             rows = [row for row in report["results"] if row["tokens"] == total["tokens"]]
+            head = rows[-1]  # which stays in bf16
+            head.update(
+                r_fp8_gemm_and_ovhd_s=head["r_bf16_gemm_s"], b_fp8_e2e_s=head["b_bf16_e2e_s"]
+            )
             for key in ("r_bf16_gemm_s", "r_fp8_gemm_and_ovhd_s", "b_bf16_e2e_s", "b_fp8_e2e_s"):
                 self.assert_close(total[key], sum(row[key] * row["count"] for row in rows))
 
@@ -112,7 +116,7 @@ class Measurements(CommandTest):
         self.assertRegex(text, "verdict .* SQNR")
         for recipe in ("tensorwise", "rowwise"):
             self.assertIn(f"== recipe {recipe} ==", text)
-            self.assertIn(f"As measured, converting every layer to {recipe}", text)
+            self.assertIn(f"As measured, converting the model to {recipe}", text)
 
     def test_every_recipe_in_both_modes(self):
         for mode, recipes in RECIPES.items():

@@ -1,9 +1,8 @@
 """What the roofline advises: verdicts, what cannot run, and a whole model's totals."""
 
-import ast
 import re
 
-from command import PRESET, RECIPES, TINY_LLAMA, CommandTest, pick, unwrapped
+from command import PRESET, RECIPES, TINY_LLAMA, CommandTest, pick
 
 PRESETS = "h100-sxm,h100-pcie,h100-meta,h200,b200,gb200,b300,l40s,a100,mi300x,rtx4090,rtx5090"
 LLAMA = ("roofline", "--model", "llama-3.1-8b", *PRESET)
@@ -136,33 +135,6 @@ class WholeModel(CommandTest):
         rows = self.rows("roofline", "--model", "gpt2-large", "--before", "auto", *PRESET)
         self.assertEqual({row["before"] for row in rows}, {"layernorm", "gelu", None})
 
-    def test_totals_are_the_rows(self):
-        report = self.report(*LLAMA)
-        for total in report["summary"]:
-            rows = [row for row in report["results"] if row["tokens"] == total["tokens"]]
-            for row in rows:
-                side = "low" if row["verdict"] == "pays" else "bf16"
-                row["expected_selective_s"] = row[f"expected_{side}_s"]
-                path = f"model.layers.7.self_attn.{row['name']} model.layers.7.mlp.{row['name']}"
-                ignored = any(
-                    re.match(p[3:], name) for p in total["ignore"] for name in path.split()
-                )
-                self.assertEqual(ignored, side == "bf16", row["workload"])
-            for key in ("expected_bf16_s", "expected_low_s", "expected_selective_s"):
-                self.assert_close(total[key], sum(row[key] * row["count"] for row in rows))
-
-    def test_weights(self):
-        (total,) = self.report(*LLAMA, "--M", 1)["summary"]
-        linear, embedding, outputs = 7_504_658_432, 128256 * 4096, 32 * 43008 + 128256
-        self.assertEqual(total["weight_bytes_bf16"], 2 * (linear + embedding))
-        self.assertEqual(total["weight_bytes_low"], linear + 4 * outputs + 2 * embedding)
-        (tied,) = self.report("roofline", "--model", "qwen3-0.6b", "--M", 1, *PRESET)["summary"]
-        self.assertEqual(tied["weight_bytes_bf16"], 2 * 595_984_384)
-        large = ("roofline", "--model", "llama-3.1-70b", "--M", 1, *PRESET)
-        for tp, fits in [(1, (False, True)), (2, (True, True))]:
-            summary = self.report(*large, "--tp", tp)["summary"]
-            self.assertEqual(pick(summary, "fits_bf16", "fits_low"), [fits])
-
     def test_patterns_are_those_of_the_checkpoint(self):
         for model, paths in {
             "gpt2-large": "h.0.attn.c_attn h.0.attn.c_proj h.0.mlp.c_fc h.0.mlp.c_proj",
@@ -190,34 +162,3 @@ class WholeModel(CommandTest):
                 self.assertEqual(
                     sum(bool(re.match(p[3:], path)) for p in patterns), 1, (kind, path)
                 )
-
-    def test_layers_that_share_a_cast_pay_for_it_together(self):
-        words = ("roofline", "--model", "mixtral-8x7b", "--tp", 2, "--M", "4k", "--before", "auto")
-        report = self.report(*words, *PRESET)
-        self.assertEqual(
-            [row["verdict"] for row in report["results"][:3]], ["unclear", "pays", "pays"]
-        )
-        self.assertNotRegex(" ".join(report["summary"][0]["ignore"]), "[qkv]_proj")
-
-    def test_a_list_that_would_not_fit_says_so(self):
-        words = ("roofline", "--model", "deepseek-v3", "--tp", 8, "--M", 1, "--device", "h200")
-        self.assertIn("But then the weights do not fit", self.text(*words))
-
-    def test_text_is_ready_to_paste(self):
-        text = self.text(*LLAMA, "--M", 1)
-        pasted = ast.literal_eval(re.search(r"ignore = (\[.*?\"\])", text, re.DOTALL)[1])
-        self.assertEqual(pasted, self.report(*LLAMA, "--M", 1)["summary"][0]["ignore"])
-        self.assertIn("Attention and communication are not counted", unwrapped(text))
-
-    def test_ranking(self):
-        words = ("roofline", "--model", "llama-3.1-70b", "--M", "16,4k", "--fuse-layers")
-        words += ("--recipe", "rowwise,nvfp4", "--device", "rtx5090,h200,b200")
-        summary = self.report(*words)["summary"]
-        for tokens in (16, 4096):
-            rows = sorted((r for r in summary if r["tokens"] == tokens), key=lambda r: r["rank"])
-            self.assertEqual([row["rank"] for row in rows], [1, 2, 3, 4, 5, 6])
-            self.assertEqual(pick(rows, "device", "recipe")[0], ("b200", "nvfp4"))
-            self.assertEqual([row["device"] for row in rows[-2:]], ["rtx5090"] * 2)
-        text = self.text(*words, "--before", "auto")
-        self.assertIn("== Ranking ==", text)
-        self.assert_fits(text)

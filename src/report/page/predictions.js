@@ -36,9 +36,11 @@ function leadingSubject(subjects) {
   const gain = ({ judged }) => geometricMean(column(judged, speedupOf).filter(positive)) || 0;
   const ranks =
     !varies(subjects, ({ layers }) => layers[0].origin) && subjects.every((each) => !each.measured);
-  const wins = ({ totals }) => (ranks ? totals.filter((total) => total.rank === 1).length : 0);
-  return best(subjects, (subject) => 1000 * wins(subject) + gain(subject));
+  const first = ranks && subjects.find(({ totals }) => totals[0]?.overall_rank === 1);
+  return first || best(subjects, gain);
 }
+
+const isAdvised = ({ totals, measured }) => !measured && known(totals[0]?.advice);
 
 function outcomeOf(row, measured) {
   if (!measured) return row.verdict;
@@ -58,8 +60,14 @@ const OUTCOME_WORDS = [
   ["unmeasured", "was not measured in full"],
 ];
 
-function concludeOn({ layers, totals, judged, measured }) {
+// The first is the conclusion.
+const adviceSentences = ({ totals }) =>
+  totals[0].advice.replace(/(\.\d\d)x/g, "$1×").split(/(?<=\.) /);
+
+function concludeOn(subject) {
+  const { layers, totals, judged, measured } = subject;
   const { recipe, device, reason, verdict } = layers[0];
+  if (isAdvised(subject)) return adviceSentences(subject)[0];
   if (!measured && verdict === "unsupported" && !varies(layers, "reason")) {
     return `${recipe} cannot run on ${device}: ${reason}.`;
   }
@@ -82,16 +90,18 @@ function concludeOn({ layers, totals, judged, measured }) {
       return `${words} at ${where}${gain}`;
     },
   );
-  const what = judged === totals ? `converting every layer to ${recipe}` : recipe;
+  const what = judged === totals ? `converting the model to ${recipe}` : recipe;
   return `As ${measured ? "measured" : "predicted"} on ${device}, ${what} ${listed(clauses, ", and ")}.`;
 }
 
-function detailOf({ layers, totals, measured }, subjectCount) {
+function detailOf(subject, subjectCount) {
+  const { layers, totals, measured } = subject;
   const { kernels, constants, mode } = layers.find((row) => row.kernels) ?? {};
-  const { recipe, tp } = layers[0];
+  const { recipe, device, tp } = layers[0];
   const total = totals[0] ?? {};
   return [
-    subjectCount > 1 && `That is the best of the ${subjectCount} choices here.`,
+    ...(isAdvised(subject) ? adviceSentences(subject).slice(1) : []),
+    subjectCount > 1 && `${recipe} on ${device} is the best of the ${subjectCount} choices here.`,
     tp > 1 && `The model is split over ${tp} ranks, and all figures are those of one.`,
     FP8_RECIPES.test(recipe) && `${recipe} is a recipe for fp8.`,
     totals.length > 0 && "M is the number of tokens in one pass.",
@@ -100,15 +110,25 @@ function detailOf({ layers, totals, measured }, subjectCount) {
     measured && "Every measured layer was verified.",
     kernels &&
       `Expected times are modelled for ${kernels} kernels, and their constants are ${constants}.`,
-    total.weight_bytes_low < total.weight_bytes_bf16 &&
-      `The weights${tp > 1 ? " of a rank" : ""} shrink from ${show.bytes(total.weight_bytes_bf16)} to ${show.bytes(total.weight_bytes_low)}.`,
+    total.weight_bytes_selective < total.weight_bytes_bf16 &&
+      `The weights${tp > 1 ? " of a rank" : ""} shrink from ${show.bytes(total.weight_bytes_bf16)} to ${show.bytes(total.weight_bytes_selective)} as advised.`,
     total.notes && sentence(total.notes),
   ];
 }
 
-function totalTiles({ totals, judged, measured }) {
+// A total as advised, under the keys of one with every layer converted.
+const asAdvised = (total) => ({
+  ...total,
+  expected_low_s: total.expected_selective_s,
+  expected_speedup: total.layers_selected > 0 ? total.expected_selective_speedup : null,
+  verdict:
+    total.expected_selective_lo > 1 ? "pays" : total.expected_selective_hi < 1 ? "loses" : "unclear",
+});
+
+function totalTiles(subject) {
+  const { totals, judged, measured } = subject;
   const shown = judged === totals && totals.length <= 6 ? totals : [];
-  return shown
+  return (isAdvised(subject) ? shown.map(asAdvised) : shown)
     .filter((row) => (measured ? isMeasured(row) : positive(row.expected_speedup)))
     .map((row) => ({
       name: `M = ${row.tokens}, ${measured ? "measured" : "expected"}`,
@@ -135,7 +155,7 @@ const layerTip = (row) => () => [
 ];
 
 function drawLayerCurves(canvas, choices, subject) {
-  const lines = new Map([["All layers", subject.totals], ...groupBy(subject.layers, layerOf)]);
+  const lines = new Map([["All converted", subject.totals], ...groupBy(subject.layers, layerOf)]);
   const names = [...lines.keys()].filter((name) => varies(lines.get(name), tokensOf));
   const rows = lines.get(choices.pick("Layer", names)) ?? [];
   const pointsOf = (y, low, high) =>
@@ -276,8 +296,9 @@ function drawPasses(canvas, choices, { layers, totals, measured }) {
   const paintOf = palette(distinct(timed, partOf), totals.length ? rest : null);
   const lineOf = (rows, isLow) => {
     const times = (row) => (totals.length ? row.active_count : 1);
-    const castOf = (row) => (isLow ? times(row) * castTimeOf(row, measured) : 0);
-    const timeOf = (row) => times(row) * timesOf(row, measured)[Number(isLow)];
+    const converts = (row) => isLow && !(totals.length && row.stays_wide);
+    const castOf = (row) => (converts(row) ? times(row) * castTimeOf(row, measured) : 0);
+    const timeOf = (row) => times(row) * timesOf(row, measured)[Number(converts(row))];
     const whole = sum(rows.map(timeOf));
     const part = (name, value, paint) => ({
       value,
@@ -324,7 +345,7 @@ function predictionFigures(subjects, lead) {
       totals.length > 0 &&
       figure(
         "The choices side by side",
-        "All linear layers converted, each against bf16 on its own device.",
+        "All layers but heads and routers converted, each choice against bf16 on its own device.",
         (canvas, choices) =>
           drawVerdicts(
             canvas,
@@ -375,45 +396,31 @@ function predictionFigures(subjects, lead) {
   ];
 }
 
-function describeChoice(chosen, all) {
-  if (!chosen.length) return "the expected times alone cannot show that any layer pays";
-  if (chosen.length === all.length) return "convert every layer";
-  const names = distinct(chosen, familyOf);
+function describeChoice(layers) {
+  const names = distinct(
+    layers.filter((row) => row.selected),
+    familyOf,
+  );
   const areNamed =
     names.length <= MOST_NAMES &&
-    all.every((row) => row.selected === names.includes(familyOf(row)));
-  return `convert ${areNamed ? listed(names) : `${chosen.length} of the ${all.length} layers`}`;
+    layers.every((row) => row.selected === names.includes(familyOf(row)));
+  return areNamed
+    ? `Convert ${listed(names)}.`
+    : "Convert the layers that are marked as selected in the table below.";
 }
 
-// Token counts with the same choice share an item. llm-compressor takes the lists as they are.
+// llm-compressor takes the list as it is.
 function adviceOn({ layers, totals, measured }) {
-  const passes = groupBy(layers, tokensOf);
-  const choices = totals
-    .filter((total) => (measured ? total.layers_selected : total.layers_supported) > 0)
-    .map((total) => {
-      const all = passes.get(total.tokens) ?? [],
-        chosen = all.filter((row) => row.selected);
-      const isKnown = all.length === total.layers && chosen.length === total.layers_selected;
-      const words = isKnown
-        ? describeChoice(chosen, all)
-        : `${total.layers_selected} of the ${total.layers} layers are expected to pay`;
-      const list = total.layers_selected > 0 && total.ignore?.length > 0 ? total.ignore : null;
-      const code = list && `ignore = ${JSON.stringify(list).replaceAll(",", ", ")}`;
-      return { ...total, words, code };
-    });
-  return [...groupBy(choices, ({ words, code }) => words + code).values()].map((same) => {
-    const { words, code, layers_selected: selected } = same[0];
-    const gains = column(same, "expected_selective_speedup");
-    const gain = [...new Set([least(gains), most(gains)].map(show.ratio))].join(" to ");
-    const splits = same.some((total) => total.splits_fused_layer && total.mode === "inference");
-    return {
-      text:
-        `At M = ${listed(column(same, "tokens"))}, ${words}` +
-        (selected ? `, for an expected ${gain}.` : ".") +
-        (splits ? " vLLM needs q, k and v alike, and gate and up: use --fuse-layers for it." : ""),
-      code,
-    };
-  });
+  const [total] = totals;
+  if (!known(total?.advice) || !total.layers_selected || total.verdict === "unsupported") return [];
+  const isWhole = layers.length === sum(column(totals, "layers"));
+  const text = measured
+    ? `By the expected times alone: ${total.advice}`
+    : isWhole
+      ? describeChoice(layers)
+      : total.advice;
+  const code = total.ignore && `ignore = ${JSON.stringify(total.ignore).replaceAll(",", ", ")}`;
+  return [{ text, code }];
 }
 
 function predictionView(part) {
@@ -432,7 +439,7 @@ function predictionView(part) {
     advice: {
       title: `Which layers to convert to ${lead.name}`,
       items: adviceOn(lead),
-      caption: "A list names what stays in bf16, in the form that llm-compressor takes.",
+      caption: "The list names what stays in bf16, in the form that llm-compressor takes.",
     },
     tables: [
       [
