@@ -74,7 +74,8 @@ bool br_shape_suits(const br_layer *layer, const br_recipe *recipe, br_mode mode
     while (part < layer->parts + BR_MAX_PARTS && part->n % shard_n == 0)
         part++;
     reason->text[0] = '\0';
-    check_multiple(reason, "M", layer->shape.m, multiple.m);
+    /* An expert's M is only a mean, and a GPU's grouped GEMM pads each expert's rows. */
+    check_multiple(reason, "M", layer->shape.m, layer->experts && !is_cpu ? 1 : multiple.m);
     check_multiple(reason, "K", layer->shape.k, multiple.k);
     if (part == layer->parts + BR_MAX_PARTS)
         check_multiple(reason, "N", layer->shape.n, multiple.n);
