@@ -257,6 +257,9 @@ void br_conclude_roofline(const br_run *run)
 static void print_comparison(const br_run *run, comparison c, bool is_concluded)
 {
     const bool measured = br_is_measured(c.layers.table);
+    const bool runs = !isnan(br_get_number(c.layers.table, c.layers.first, "r_fp8_gemm_s"));
+    if (!runs && is_concluded)
+        return;
     if (c.layers.count < c.layers.table->row_count)
         br_print_paragraph(stdout, 0,
                            "== %s ==", label_of(c.layers.table, c.layers.first, "").text);
@@ -264,7 +267,7 @@ static void print_comparison(const br_run *run, comparison c, bool is_concluded)
         conclude_on(c, false);
         puts("");
     }
-    if (isnan(br_get_number(c.layers.table, c.layers.first, "r_fp8_gemm_s")))
+    if (!runs)
         return;
     if (br_value(&run->arguments, "speedups-only")) {
         print_layers(c.layers, speedup_columns, NULL, "");

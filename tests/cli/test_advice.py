@@ -134,6 +134,12 @@ class Advice(CommandTest):
         summary = self.report(*words, *PRESET, "--tp", 4)["summary"]
         self.assertEqual(set(pick(summary, "reason", "fits_selective")), {(None, True)})
 
+    def test_an_experts_share_of_the_tokens_need_not_be_aligned(self):
+        words = ("roofline", "--model", "mixtral-8x7b", "--mode=training", "--recipe=blockwise")
+        self.assertEqual(
+            {total["reason"] for total in self.report(*words, *PRESET)["summary"]}, {None}
+        )
+
     def test_text_is_ready_to_paste(self):
         text = self.text(*LLAMA)
         total = self.report(*LLAMA)["summary"][0]
