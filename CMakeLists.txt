@@ -41,7 +41,8 @@ file(GLOB library_sources CONFIGURE_DEPENDS
      src/core/*.c src/ops/*.c src/cpu/*.c src/cpu/ref/*.c src/measure/*.c src/results/*.c)
 # These save the caller's own timings too, so they may use nothing but libc and each other.
 file(GLOB writer_sources src/report/digits.c src/report/export.c src/report/notes.c
-     src/report/table.c src/report/terminal.c src/io/output_file.c src/io/shortage.c src/io/text.c)
+     src/report/table.c src/report/terminal.c src/io/claims.c src/io/output_file.c
+     src/io/output_kind.c src/io/shortage.c src/io/text.c)
 list(APPEND library_sources ${writer_sources})
 file(GLOB reference_sources src/cpu/ref/*.c)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -221,7 +221,16 @@ static void a_name_stays_text_in_the_file(void **state)
     assert_int_equal(measure(), BITROOF_OK);
     assert_saved(folder, "rows.json", "\"kernel\": \"=\\\"\\u001b\"");
     assert_saved(folder, "rows.CSV", ",custom,\"'=\"\"\\x1b\",n=1024,cpu,");
-    assert_int_equal(rmdir(folder), 0);
+    char path[256];
+    snprintf(path, sizeof path, "%s/config.json", folder);
+    FILE *other = fopen(path, "w");
+    assert_true(other && fputs("{\"hidden_size\": 64}", other) >= 0 && fclose(other) == 0);
+    assert_int_equal(bitroof_results_save(context, results, path), BITROOF_INVALID_ARGUMENT);
+    assert_holds(bitroof_last_error(context), "is not a bitroof result");
+    assert_int_equal(unlink(path), 0);
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(bitroof_results_save(context, results, path), BITROOF_OK);
+    assert_true(unlink(path) == 0 && rmdir(folder) == 0);
     assert_int_equal(bitroof_results_save(context, results, "rows.txt"), BITROOF_INVALID_ARGUMENT);
     assert_holds(bitroof_last_error(context), "must end in .json or .csv");
 }

@@ -82,7 +82,8 @@ BITROOF_API double bitroof_results_number(const bitroof_results *results, int64_
 BITROOF_API const char *bitroof_results_text(const bitroof_results *results, int64_t row,
                                              const char *key);
 
-/* Writes a .json or a .csv file, whole or not at all, and the same in every locale. */
+/* Writes a .json or a .csv file, whole or not at all, and the same in every locale. It
+ * refuses to replace a file that is neither empty nor an earlier result. */
 BITROOF_API bitroof_status bitroof_results_save(bitroof_context *context,
                                                 const bitroof_results *results, const char *path);
 

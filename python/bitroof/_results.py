@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import sys
 import tempfile
 import uuid
@@ -73,6 +74,14 @@ def records(argument: str, rows: Any) -> list[Row]:
     return [{key: _plain(value) for key, value in row.items()} for row in listed]
 
 
+def _is_replaceable(file: Path) -> bool:
+    """Whether it is empty or an earlier result, by the test that the library applies."""
+    with file.open("rb") as stream:
+        start = stream.read(4096)
+    plain = re.sub(rb'[\0\s"\x80-\xff]', b"", start)
+    return not start or bool(re.match(rb"\{schema:1,(command:|.*results:\[)", plain))
+
+
 def save(rows: Iterable[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
     """Writes a .json file, whole or not at all, that `bitroof compare` and `bitroof report` read.
 
@@ -83,11 +92,16 @@ def save(rows: Iterable[Mapping[str, Any]], path: str | os.PathLike[str]) -> Non
         raise InputError(f"{path}: must end in .json; pandas and `bitroof report` write the others")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise InputError(f"{path}: is read-only, or is not a file")
+    if target.exists() and not _is_replaceable(target):
+        raise InputError(
+            f"{path}: exists and is not a bitroof result; choose another name, or remove it"
+        )
     header = rows.header if isinstance(rows, Results) else None
     if not header:
         context = context_at(cpu_site())
         header = fetch(context, context.create("results")).header
-    text = json.dumps({**header, "results": records("rows", rows)}, indent=1, allow_nan=False)
+    report = {"schema": 1, "command": [], **header, "results": records("rows", rows)}
+    text = json.dumps(report, indent=1, allow_nan=False)
     temporary = target.with_name(f".bitroof-{uuid.uuid4().hex}")
     try:
         temporary.write_text(text + "\n", encoding="ascii")

@@ -167,6 +167,7 @@ static bitroof_status bench_gemm(br_run *run, br_gemm_sweep *sweep, br_layers *l
     BR_TRY(br_choose_kernels(&run->arguments, sweep));
     set_title(bench);
     bench->ledger.maker = (br_row_maker){sweep, add_rows};
+    bench->ledger.files_only_list_rows = true;
     return br_run_gemm_sweep(sweep, count_rows(sweep));
 }
 

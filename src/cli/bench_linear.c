@@ -196,6 +196,7 @@ static bitroof_status bench_linear(br_run *run, linear_sweep *sweep)
     const br_steps steps = {sweep->layers.count, sweep->layers.count * sweep->case_count, sweep,
                             plan_step, measure_step};
     bench->ledger.maker = (br_row_maker){sweep, add_rows};
+    bench->ledger.files_only_list_rows = true;
     return br_run_steps(bench, &steps);
 }
 

@@ -21,6 +21,7 @@ typedef struct sweep {
     br_wide_matrices matrices;
     br_quantize_case *cases; /* [format][setting], of the latest step */
     br_quantize_outcome *outcomes;
+    br_matrix_digest digest; /* of the latest step's matrix */
 } sweep;
 
 static bool suits(const br_scheme *scheme, const br_wide_matrix *matrix)
@@ -78,6 +79,7 @@ static void add_row(const sweep *all, const br_wide_matrix *matrix, const br_qua
     br_put_text(table, "benchmark", benchmark);
     br_put_text(table, "kernel", scheme->name);
     br_put_text(table, "name", name);
+    br_put_text(table, "tensor_digest", name ? all->digest.text : NULL);
     br_put_scheme(table, scheme);
     br_put_text(table, "dtype", dtype);
     br_put_integer(table, "rows", matrix->rows);
@@ -102,17 +104,47 @@ static bitroof_status add_rows(void *user)
 
 static bitroof_status measure_step(void *user, int64_t step)
 {
-    const sweep *all = user;
+    sweep *all = user;
     const br_wide_matrix *matrix = &all->matrices.items[step];
     br_error *error = &all->bench.run->error;
     br_quantize_group group = group_of(all, step);
     void *values;
     bitroof_status status = br_load_matrix(matrix, &values, error);
     group.values = values;
-    if (status == BITROOF_OK)
+    if (status == BITROOF_OK) {
+        all->digest = br_digest_matrix(matrix, values);
         status = br_measure_quantize(&group, all->bench.random, all->outcomes, error);
+    }
     free(values);
     return status;
+}
+
+/* Only the tensors that have earlier rows are read for this, and each once. */
+static bitroof_status check_earlier_row(void *user, const br_table *earlier, int64_t row)
+{
+    const sweep *all = user;
+    const br_checkpoint *input = &all->matrices.input;
+    br_error *error = &all->bench.run->error;
+    const char *name = br_get_text(earlier, row, "name"),
+               *digest = br_get_text(earlier, row, "tensor_digest");
+    if (!*name != !input->count)
+        return br_invalid(error, "its rows were made from %s" BR_START_ANEW,
+                          *name ? "an --input" : "random matrices");
+    if (!*name || (row > 0 && br_rows_agree(earlier, row - 1, earlier, row,
+                                            (const char *const[]){"name", "tensor_digest", NULL})))
+        return BITROOF_OK;
+    const br_wide_matrix matrix = {.stored = br_find_entry(input, name, "")};
+    void *values;
+    const bitroof_status status = br_load_matrix(&matrix, &values, error);
+    const bool is_same = status == BITROOF_OK && values &&
+                         strcmp(br_digest_matrix(&matrix, values).text, digest) == 0;
+    free(values);
+    BR_TRY(status);
+    return is_same ? BITROOF_OK
+                   : br_invalid(
+                         error,
+                         "its rows were made from another '%.200s' than --input has" BR_START_ANEW,
+                         name);
 }
 
 /* A format that suits none of the matrices is an error. */
@@ -127,9 +159,10 @@ static bitroof_status check_widths(const sweep *all)
             return br_invalid(&all->bench.run->error, "%s needs a multiple of %" PRId64 " columns",
                               scheme->name, br_scheme_width_multiple(scheme));
         if (unsuited && (format == 0 || scheme[-1].name != scheme->name))
-            br_tell("%s skips %" PRId64 " of the %" PRId64
-                    " matrices: it needs a multiple of %" PRId64 " columns",
-                    scheme->name, unsuited, all->matrices.count, br_scheme_width_multiple(scheme));
+            br_caveat("%s skips %" PRId64 " of the %" PRId64
+                      " matrices: it needs a multiple of %" PRId64 " columns",
+                      scheme->name, unsuited, all->matrices.count,
+                      br_scheme_width_multiple(scheme));
     }
     return BITROOF_OK;
 }
@@ -166,6 +199,8 @@ static bitroof_status run_sweep(br_run *run, sweep *all)
     const int64_t rows = count_rows(all);
     const br_steps steps = {all->matrices.count, rows, all, plan_step, measure_step};
     all->bench.ledger.maker = (br_row_maker){all, add_rows};
+    all->bench.ledger.files_only_list_rows = true;
+    all->bench.ledger.check_earlier_row = check_earlier_row;
     return br_run_steps(&all->bench, &steps);
 }
 

@@ -39,6 +39,8 @@ void br_note_timing(br_notes *notes, const br_setting *setting, const br_cost *c
 {
     const br_measurement measurement = measurement_of(setting, cost, timing);
     note_emulation(notes, measurement.device, cost);
+    if (measurement.device->threads > br_default_threads())
+        br_add_note(notes, "more threads than this process may use, so they took turns");
     for (br_doubt doubt = 0; doubt < BR_DOUBT_COUNT; doubt++)
         if (br_has_doubt(&measurement, doubt))
             br_add_note(notes, "%s", note_for(doubt, cost, timing));

@@ -178,7 +178,6 @@ static bitroof_status dump_config(const br_arguments *arguments, const br_tbe_co
         BR_TRY(br_refuse_flags(arguments, results, "does not go with --dump-config -"));
     if (pooling->varies_around_Ls && pooling->Ls.count && pooling->sigma_L > 0)
         br_tell("in a file, Ls overrides sigma_L, so the dumped workload's lengths will not vary");
-    BR_TRY(br_protect_inputs(arguments, "dump-config", path));
     return br_blame(arguments, "dump-config", br_write_tbe_config(path, config, arguments->error));
 }
 

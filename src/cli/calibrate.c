@@ -137,6 +137,6 @@ const br_command br_calibrate_command = {
             "calibrate --fit --from timings.csv --device h100-sxm --output my-h100.json", NULL},
     .flags =
         (const br_flag *const[]){br_device_flags, flags, br_fit_flags, br_fit_sweep_flags, NULL},
-    .writes_own_output = true,
+    .own_output = &br_device_output,
     .run = run_calibrate,
     .print = print_calibrate};

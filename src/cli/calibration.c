@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "io/claims.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -99,8 +100,14 @@ bitroof_status br_calibrate(br_targets *targets, bool afresh, br_calibration *ca
     br_device_file *file = &calibration->file;
     br_error ignored;
     find_cache_path(device->name, calibration->path);
+    if (br_check_input(calibration->path, &ignored) != BITROOF_OK)
+        return br_invalid(error,
+                          "--output: bitroof keeps its calibration in %s; choose another name",
+                          calibration->path);
+    const uint64_t inputs = br_inputs_digest;
     if (br_read_device_file(calibration->path, file, &ignored) != BITROOF_OK)
         file->count = file->fit_count = 0; /* missing or damaged: it is only a cache */
+    br_inputs_digest = inputs;             /* and a sweep is the same with or without it */
     bool measured = false;
     for (int i = 0; i < targets->count; i++) {
         br_target *target = &targets->items[i];

@@ -3,11 +3,14 @@
 #define BR_CLI_COMMAND_H
 
 #include "cli/aliases.h"
+#include "io/folder.h"
+#include "io/output_kind.h"
 #include "report/report.h"
 
 typedef struct br_result_file {
     const char *flag, *path;
     br_writer *write;
+    bool holds_earlier_run; /* so only a finished run replaces it */
 } br_result_file;
 
 typedef struct br_run {
@@ -18,7 +21,9 @@ typedef struct br_run {
     char title[512]; /* above the text form */
     int file_count;
     br_result_file files[3]; /* of --output, --export-csv and --plot */
-    bool fails_by_verdict;   /* the status judges the results, which are complete */
+    br_path unfinished;      /* gets the rows meanwhile, if the first file holds an earlier run */
+    bool stopped_early;
+    bool fails_by_verdict; /* the status judges the results, which are complete */
     bool prints_for_page;
 } br_run;
 
@@ -30,7 +35,8 @@ typedef struct br_command {
     const br_flag *const *flags;    /* ends with NULL */
     const br_alias *const *aliases; /* ends with NULL, or is NULL */
     int operands;
-    bool writes_own_output;     /* --output is not the report, unless it is a page */
+    const br_output_kind
+        *own_output;            /* what --output is, unless it is a page; NULL for the report */
     const char *output_endings; /* of its own output, if not .json or .html: ".pt or .pt.gz" */
     bitroof_status (*run)(br_run *);
     void (*print)(const br_run *);    /* the report, as text */
@@ -51,6 +57,9 @@ const br_command *br_command_named(const char *name);
 
 /* One line on stderr. */
 __attribute__((format(printf, 1, 2))) void br_tell(const char *format, ...);
+
+/* The same for what a reader of the results must know, which every form of the report then has. */
+__attribute__((format(printf, 1, 2))) void br_caveat(const char *format, ...);
 
 void br_print_overview(const br_command *const *commands, int count);
 void br_print_help(const br_command *command);

@@ -1,6 +1,7 @@
 #include "cli/compare.h"
 
 #include "cli/output.h"
+#include "core/text.h"
 #include "report/matching.h"
 #include "report/notes.h"
 
@@ -12,6 +13,8 @@
 static const br_flag flags[] = {
     {"threshold", "PERCENT",
      "Exit with status 1 if a row takes this much longer, beyond doubt. The default is 10%."},
+    {"strict", NULL, "Also exit with status 1 if the noise in a row is too large to tell."},
+    {"allow-missing", NULL, "Pass even if NEW is incomplete, or lacks rows that OLD has."},
     {"markdown", NULL, "Print Markdown, for a comment on a pull request."},
     {0}};
 
@@ -33,6 +36,11 @@ static bitroof_status read_threshold(const br_arguments *arguments, double *thre
     return BITROOF_OK;
 }
 
+static bool is_unfinished(const br_saved_report *file)
+{
+    return file->report.incomplete || file->is_outdated;
+}
+
 static void list_sources(const br_saved_reports sides[BR_SIDES], br_table *sources)
 {
     for (int side = BR_OLD; side < BR_SIDES; side++) {
@@ -42,7 +50,8 @@ static void list_sources(const br_saved_reports sides[BR_SIDES], br_table *sourc
                 br_append_row(sources, &report->sources, row);
                 br_put_constant(sources, "side", side_names[side]);
                 br_put_text(sources, "origin", NULL);
-                br_put_constant(sources, "gaps", report->incomplete ? "it is incomplete" : NULL);
+                br_put_constant(sources, "gaps",
+                                is_unfinished(&sides[side].items[i]) ? "it is incomplete" : NULL);
             }
         }
     }
@@ -87,6 +96,7 @@ typedef struct tally {
     int64_t of[BR_OUTCOME_COUNT], pairs;
     double log_sum, worst; /* of the ratios, and of those of slower rows */
     bool assumes_scatter, changes_isa;
+    bool new_is_unfinished;
 } tally;
 
 static tally tally_of(const br_table *results)
@@ -111,8 +121,43 @@ static tally tally_of(const br_table *results)
     return all;
 }
 
-static void put_conclusion(br_table *summary, const tally *all, double threshold)
+typedef struct phrase {
+    char text[96];
+} phrase;
+
+/* Empty if NEW is whole. */
+static phrase describe_missing(const tally *all)
 {
+    const int64_t gone = all->of[BR_ONLY_OLD];
+    phrase words = {""};
+    if (all->new_is_unfinished)
+        br_append_text(words.text, sizeof words.text, "", "is incomplete");
+    if (gone)
+        br_append_text(words.text, sizeof words.text, " and ",
+                       "lacks %" PRId64 " row%s that OLD has", gone, gone == 1 ? "" : "s");
+    return words;
+}
+
+/* The first reason for exit status 1, if there is one. */
+static bitroof_status judge(const br_arguments *arguments, const tally *all, double threshold)
+{
+    const phrase missing = describe_missing(all);
+    if (all->of[BR_SLOWER])
+        return br_fail(arguments->error, BITROOF_WRONG_RESULT,
+                       "NEW is slower, beyond --threshold %g%%", 100 * threshold);
+    if (*missing.text && !br_value(arguments, "allow-missing"))
+        return br_fail(arguments->error, BITROOF_WRONG_RESULT,
+                       "NEW %s; --allow-missing judges only the rows that both have", missing.text);
+    if (all->of[BR_UNSURE] && br_value(arguments, "strict"))
+        return br_fail(
+            arguments->error, BITROOF_WRONG_RESULT,
+            "--strict: the noise is too large to tell; more runs or a longer --max-time help");
+    return BITROOF_OK;
+}
+
+static void put_conclusion(br_table *summary, const tally *all, double threshold, bool passes)
+{
+    const phrase missing = describe_missing(all);
     const int64_t slower = all->of[BR_SLOWER], unclear = all->of[BR_UNSURE],
                   faster = all->of[BR_FASTER];
     const char *rows = all->pairs == 1 ? "row" : "rows";
@@ -126,18 +171,25 @@ static void put_conclusion(br_table *summary, const tally *all, double threshold
                       "time)%s.",
                       slower, all->pairs, rows, slower == 1 ? "is" : "are", 100 * threshold,
                       slower == 1 ? "" : "up to ", all->worst, gains);
+    else if (*missing.text)
+        br_put_printf(summary, "conclusion",
+                      "Incomplete: NEW %s. Of the %" PRId64
+                      " %s that both have, none %s over %g%% slower%s.",
+                      missing.text, all->pairs, rows, unclear ? "is known to be" : "is",
+                      100 * threshold, gains);
     else if (unclear)
         br_put_printf(summary, "conclusion",
-                      "No regression was found, but in %" PRId64 " of %" PRId64
+                      "%s in %" PRId64 " of %" PRId64
                       " %s the noise is too large to tell at %g%%%s.",
-                      unclear, all->pairs, rows, 100 * threshold, gains);
+                      passes ? "No regression was found, but" : "Unclear:", unclear, all->pairs,
+                      rows, 100 * threshold, gains);
     else
         br_put_printf(summary, "conclusion",
                       "No regression: of %" PRId64 " %s, none is over %g%% slower%s.", all->pairs,
                       rows, 100 * threshold, gains);
 }
 
-static void summarize(br_report *report, const tally *all, double threshold)
+static void summarize(br_report *report, const tally *all, double threshold, bool passes)
 {
     br_table *summary = &report->summary;
     br_notes notes = {""};
@@ -149,12 +201,31 @@ static void summarize(br_report *report, const tally *all, double threshold)
                     "under five runs a side, the scatter between runs is partly assumed, so "
                     "give each side a folder of repeats");
     br_add_row(summary);
-    put_conclusion(summary, all, threshold);
+    put_conclusion(summary, all, threshold, passes);
+    br_put_boolean(summary, "passed", passes);
     br_put_real(summary, "threshold", threshold);
     br_put_real(summary, "mean_ratio", exp(all->log_sum / (double)all->pairs));
     for (int outcome = 0; outcome < BR_OUTCOME_COUNT; outcome++)
         br_put_integer(summary, br_outcome_names[outcome], all->of[outcome]);
     br_put_text(summary, "notes", notes.text);
+    for (const char *rest = notes.text; *rest;) {
+        char note[sizeof notes.text];
+        const char *start = rest;
+        snprintf(note, sizeof note, "%.*s", br_skip_note(&rest), start);
+        br_add_caveat(report, note);
+    }
+}
+
+/* What qualifies a side's times qualifies their ratios too. */
+static void pass_on_caveats(const br_saved_reports *files, const char *side)
+{
+    for (const br_saved_report *file = files->items; file < files->items + files->count; file++) {
+        const br_table *caveats = &file->report.caveats;
+        for (int64_t row = 0; row < caveats->row_count; row++)
+            br_caveat("in %s, %s", side, br_get_text(caveats, row, "text"));
+        if (file->is_outdated)
+            br_caveat(BR_OUTDATED_CAVEAT, file->path, br_unfinished_path(file->path).text);
+    }
 }
 
 /* The rows that only OLD has come first. */
@@ -183,27 +254,27 @@ static bitroof_status compare(br_run *run, br_saved_reports sides[BR_SIDES])
     if (br_value(arguments, "markdown") && br_value(arguments, "json"))
         return br_invalid(&run->error, "--markdown and --json both go to stdout; give one of them");
     BR_TRY(read_threshold(arguments, &threshold));
-    for (int side = BR_OLD; side < BR_SIDES; side++) {
+    for (int side = BR_OLD; side < BR_SIDES; side++)
         BR_TRY(br_read_reports(arguments->operands[side], &sides[side], &run->error));
-        BR_TRY(br_protect_reports(run, &sides[side]));
-    }
     BR_TRY(br_match_runs(sides, threshold, &report->results, &run->error));
     if (report->results.out_of_memory)
         return br_no_memory(&run->error);
-    const tally all = tally_of(&report->results);
+    tally all = tally_of(&report->results);
+    for (int64_t i = 0; i < sides[BR_NEW].count; i++)
+        all.new_is_unfinished |= is_unfinished(&sides[BR_NEW].items[i]);
     if (all.pairs == 0)
         return refuse_strangers(run, &all);
     list_sources(sides, &report->sources);
-    summarize(report, &all, threshold);
+    for (int side = BR_OLD; side < BR_SIDES; side++)
+        pass_on_caveats(&sides[side], side_names[side]);
+    const bitroof_status verdict = judge(arguments, &all, threshold);
+    summarize(report, &all, threshold, verdict == BITROOF_OK);
     snprintf(run->title, sizeof run->title,
              "%.200s (%" PRId64 " file%s) against %.200s (%" PRId64 " file%s)",
              arguments->operands[BR_NEW], sides[BR_NEW].count, sides[BR_NEW].count > 1 ? "s" : "",
              arguments->operands[BR_OLD], sides[BR_OLD].count, sides[BR_OLD].count > 1 ? "s" : "");
-    run->fails_by_verdict = all.of[BR_SLOWER] > 0;
-    return run->fails_by_verdict
-               ? br_fail(&run->error, BITROOF_WRONG_RESULT,
-                         "NEW is slower, beyond --threshold %g%%", 100 * threshold)
-               : BITROOF_OK;
+    run->fails_by_verdict = verdict != BITROOF_OK;
+    return verdict;
 }
 
 static bitroof_status run_compare(br_run *run)

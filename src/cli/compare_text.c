@@ -13,7 +13,7 @@ enum { MOST_MARKDOWN_ROWS = 50 };
 #define METHOD "A ratio is the new time over the old, with its 95% interval."
 
 static const char *const headings[BR_OUTCOME_COUNT] = {
-    "Slower", "Faster", "No regression", "Too noisy to tell", "Only in OLD", "Only in NEW"};
+    "Slower", "Faster", "Within the threshold", "Too noisy to tell", "Only in OLD", "Only in NEW"};
 static const int by_urgency[BR_OUTCOME_COUNT] = {BR_SLOWER,   BR_UNSURE,   BR_FASTER,
                                                  BR_ONLY_OLD, BR_ONLY_NEW, BR_SAME};
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* A pipe takes its report only once. */
 static bool can_be_rewritten(const char *path)
@@ -36,12 +37,24 @@ static bitroof_status write_file(br_run *run, const br_result_file *file)
     return br_blame(&run->arguments, file->flag, br_commit_output(&output, &run->error));
 }
 
+/* Where an unfinished run's rows go in place of one of its files. The path is NULL for nowhere. */
+static br_result_file unfinished_form(const br_run *run, int index)
+{
+    const br_result_file *file = &run->files[index];
+    if (!file->holds_earlier_run)
+        return *file;
+    const char *beside = index == 0 && *run->unfinished.text ? run->unfinished.text : NULL;
+    return (br_result_file){file->flag, beside, br_write_json, false};
+}
+
 void br_save_progress(br_run *run)
 {
     static bool warned;
     run->report.incomplete = true;
-    for (const br_result_file *file = run->files; file < run->files + run->file_count; file++) {
-        if (!can_be_rewritten(file->path) || write_file(run, file) == BITROOF_OK || warned)
+    for (int i = 0; i < run->file_count; i++) {
+        const br_result_file file = unfinished_form(run, i);
+        if (!file.path || !can_be_rewritten(file.path) || write_file(run, &file) == BITROOF_OK ||
+            warned)
             continue;
         br_tell("%s; going on, and trying again after each step", run->error.message);
         warned = true;
@@ -88,6 +101,25 @@ static bitroof_status write_page(br_run *run, const br_result_file *file)
     return status;
 }
 
+static bitroof_status write_files(br_run *run)
+{
+    bitroof_status status = BITROOF_OK;
+    for (int i = 0; i < run->file_count; i++) {
+        const br_result_file file = run->stopped_early ? unfinished_form(run, i) : run->files[i];
+        if (file.path &&
+            (file.write == br_write_html ? write_page : write_file)(run, &file) != BITROOF_OK)
+            status = BITROOF_SYSTEM_ERROR;
+    }
+    if (status != BITROOF_OK || !*run->unfinished.text)
+        return status;
+    if (run->stopped_early)
+        br_tell("%s is as it was, and this run's rows are in %s", run->files[0].path,
+                run->unfinished.text);
+    else
+        unlink(run->unfinished.text);
+    return BITROOF_OK;
+}
+
 /* The files come first, because a closed pipe ends the process. If one fails, stdout still gets the
  * results. */
 bitroof_status br_deliver(br_run *run)
@@ -98,12 +130,7 @@ bitroof_status br_deliver(br_run *run)
         br_describe_machine(&report->machine, NULL);
     if (br_report_ran_out_of_memory(report))
         return br_no_memory(&run->error);
-    bitroof_status status = BITROOF_OK;
-    for (int i = 0; i < run->file_count && !dry_run; i++) {
-        const br_result_file *file = &run->files[i];
-        if ((file->write == br_write_html ? write_page : write_file)(run, file) != BITROOF_OK)
-            status = BITROOF_SYSTEM_ERROR;
-    }
+    const bitroof_status status = dry_run ? BITROOF_OK : write_files(run);
     if (br_value(&run->arguments, "json"))
         br_write_json(stdout, report);
     else if (dry_run)

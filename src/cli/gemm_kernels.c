@@ -35,10 +35,10 @@ static bitroof_status check_suited(const br_arguments *arguments, const br_gemm_
     }
     *runs = unsuited < layers->count;
     if (!*runs)
-        br_tell("%s, so it is skipped", why.message);
+        br_caveat("%s, so it is skipped", why.message);
     else if (unsuited)
-        br_tell("%s, so it skips %" PRId64 " of the %" PRId64 " shapes", why.message, unsuited,
-                layers->count);
+        br_caveat("%s, so it skips %" PRId64 " of the %" PRId64 " shapes", why.message, unsuited,
+                  layers->count);
     return BITROOF_OK;
 }
 

@@ -1,10 +1,15 @@
 #include "cli/ledger_steps.h"
 #include "cli/output.h"
+#include "core/clock.h"
 #include "io/shortage.h"
 #include "report/row_order.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+/* Saving after every step would take time with the square of a long sweep. A save that is slower
+ * than this is repeated only so often that it takes a tenth of the time. */
+#define SLOW_SAVE_S 0.25
 
 /* What can be due, apart from one step. */
 enum { ALL_STEPS = -2, MEASURED_STEPS = -3 };
@@ -21,6 +26,7 @@ void br_enter_row(br_ledger *ledger, const br_table *from, int64_t row, int64_t 
                   int64_t position, bool is_earlier)
 {
     br_append_row(&ledger->rows, from, row);
+    br_put_text(&ledger->rows, "inputs", ledger->inputs);
     add_place(&ledger->places, step, position, is_earlier);
 }
 
@@ -132,6 +138,7 @@ static bitroof_status plan(br_ledger *ledger, int64_t steps, int64_t rows, const
         if (br_get_index(&ledger->due_places, row, "step") != BR_NO_STEP)
             ledger->steps[br_get_index(&ledger->due_places, row, "step")].rows++;
     BR_TRY(deal_steps(ledger));
+    br_identify_inputs(ledger);
     describe_sweep(ledger);
     if (listed)
         BR_TRY(br_read_earlier_output(ledger, listed));
@@ -200,7 +207,8 @@ bitroof_status br_record_step(br_ledger *ledger, int64_t step)
     br_run *run = ledger->run;
     BR_TRY(take_rows(ledger, step));
     ledger->steps[step].state = BR_STEP_MEASURED;
-    if (!run->file_count || !ledger->rows.row_count)
+    const double start_s = br_now_s();
+    if (!run->file_count || !ledger->rows.row_count || start_s < ledger->next_save_s)
         return BITROOF_OK;
     br_table results = {0};
     const bitroof_status status = collect_rows(ledger, &results, br_borrow_row);
@@ -209,6 +217,8 @@ bitroof_status br_record_step(br_ledger *ledger, int64_t step)
         br_save_progress(run);
     swap_tables(&run->report.results, &results);
     br_free_table(&results);
+    const double save_s = br_now_s() - start_s;
+    ledger->next_save_s = save_s > SLOW_SAVE_S ? start_s + 10 * save_s : 0;
     return br_had_shortage() ? br_no_memory(&run->error)
                              : status; /* no later step could be saved */
 }
@@ -238,7 +248,7 @@ static bitroof_status share_results(br_run *run, br_ledger *ledger)
         add_place(&ledger->due_places, row, row, false);
     BR_TRY(plan(ledger, all->row_count, all->row_count, all));
     for (int64_t row = 0; row < all->row_count; row++) {
-        if (br_step_is_pending(ledger, row)) {
+        if (ledger->steps[row].state != BR_STEP_FOREIGN) { /* a new row costs nothing */
             br_enter_row(ledger, all, row, row, row, false);
             ledger->steps[row].state = BR_STEP_MEASURED;
         }
@@ -248,9 +258,13 @@ static bitroof_status share_results(br_run *run, br_ledger *ledger)
 
 bitroof_status br_share_results(br_run *run)
 {
-    if (takes_everything(run))
+    br_ledger ledger = {.run = run};
+    if (takes_everything(run)) {
+        br_identify_inputs(&ledger);
+        br_add_row(&run->report.sweep);
+        br_put_text(&run->report.sweep, "inputs", ledger.inputs);
         return BITROOF_OK;
-    br_ledger ledger = {0};
+    }
     const bitroof_status status = share_results(run, &ledger);
     br_close_ledger(&ledger);
     if (status != BITROOF_OK)

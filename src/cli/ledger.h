@@ -6,6 +6,8 @@
 #include "cli/command.h"
 #include "cli/shard.h"
 
+#define BR_START_ANEW "; choose another --output, or leave out --resume to replace them"
+
 enum { BR_NO_STEP = -1 }; /* of a row that needs no measurement */
 
 /* Goes through all rows of the sweep, always in the same order, and adds to the run's report those
@@ -21,6 +23,13 @@ typedef struct br_row_maker {
 typedef struct br_ledger {
     br_run *run;
     br_row_maker maker;
+    /* What a benchmark may tell --resume: that a row depends only on what its workload spells out,
+     * and not on the files that listed it; and whether its own data still gives an earlier row. */
+    bool files_only_list_rows;
+    bitroof_status (*check_earlier_row)(void *user, const br_table *earlier, int64_t row);
+
+    char inputs[20]; /* of every row: a digest of what it depends on, beyond its workload */
+    double next_save_s;
     br_share shard;
     int64_t step_count, rows_to_measure;
     struct br_ledger_step *steps;

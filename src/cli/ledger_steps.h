@@ -19,6 +19,9 @@ static inline int64_t br_get_index(const br_table *table, int64_t row, const cha
 void br_enter_row(br_ledger *ledger, const br_table *from, int64_t row, int64_t step,
                   int64_t position, bool is_earlier);
 
+/* Sets `inputs`, once the command has read its files. */
+void br_identify_inputs(br_ledger *ledger);
+
 /* Under --resume, enters the output's rows. `listed` has all rows of the sweep, in the order of
  * due_places. */
 bitroof_status br_read_earlier_output(br_ledger *ledger, const br_table *listed);

@@ -19,6 +19,8 @@ static const br_command *const commands[] = {
     &br_trace_generate_command, &br_calibrate_command,        &br_devices_command,
     &br_report_command,         &br_compare_command};
 
+static br_run the_run;
+
 const br_command *br_command_named(const char *name)
 {
     for (int i = 0; i < BR_COUNT(commands); i++)
@@ -38,6 +40,17 @@ void br_tell(const char *format, ...)
     fputs("bitroof: ", stderr);
     br_print_text(stderr, line, INT_MAX);
     fputs("\n", stderr);
+}
+
+void br_caveat(const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (br_add_caveat(&the_run.report, line))
+        br_tell("%s", line);
 }
 
 static int exit_status_of(bitroof_status status)
@@ -103,7 +116,8 @@ static bitroof_status run_command(const br_command *command, char *const *words,
     br_clear_progress();
     if (status != BITROOF_OK && run->report.results.row_count == 0)
         return status;
-    run->report.incomplete |= status != BITROOF_OK && !run->fails_by_verdict;
+    run->stopped_early = status != BITROOF_OK && !run->fails_by_verdict;
+    run->report.incomplete |= run->stopped_early;
     BR_TRY(br_deliver(run));
     return status;
 }
@@ -141,17 +155,17 @@ static void give_up(void)
 
 int main(int argc, char **argv)
 {
-    static br_run run;
+    br_run *run = &the_run;
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends the command quietly, whatever the parent set */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
-    run.report.command = argv;
-    run.report.title = run.title;
+    run->report.command = argv;
+    run->report.title = run->title;
     br_watch_json_memory(give_up);
-    bitroof_status status = dispatch(argv + (argc > 0), &run);
+    bitroof_status status = dispatch(argv + (argc > 0), run);
     if (br_had_shortage())
-        status = br_no_memory(&run.error);
+        status = br_no_memory(&run->error);
     if (status != BITROOF_OK)
-        br_tell("%s", run.error.message);
-    br_free_report(&run.report);
+        br_tell("%s", run->error.message);
+    br_free_report(&run->report);
     return exit_status_of(status);
 }

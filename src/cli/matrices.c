@@ -3,7 +3,9 @@
 #include "checkpoint/selection.h"
 #include "cli/command.h"
 #include "cli/formats.h"
+#include "io/claims.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define FBGEMM_ROWS "100,120,1000"
@@ -55,14 +57,19 @@ static bitroof_status select_stored(const br_arguments *arguments, const char *p
     const br_checkpoint *in = &matrices->input;
     BR_TRY(
         br_blame(arguments, "input", br_open_checkpoint(path, &matrices->input, arguments->error)));
-    BR_TRY(br_check_selection(&selection, in, br_tell, arguments->error));
+    BR_TRY(br_check_selection(&selection, in, br_caveat, arguments->error));
     matrices->items = calloc((size_t)in->count + 1, sizeof *matrices->items);
     if (!matrices->items)
         return br_no_memory(arguments->error);
+    int64_t others = 0;
     for (const br_entry *entry = in->entries; entry < in->entries + in->count; entry++) {
         const br_tensor *tensor = entry->tensor;
-        if (br_is_wide_matrix(tensor) && tensor->bytes && !entry->is_scale &&
-            br_is_selected(&selection, entry))
+        if (tensor->rank < 2 || !tensor->bytes || entry->is_scale ||
+            !br_is_selected(&selection, entry))
+            continue;
+        if (!br_is_wide_matrix(tensor))
+            others++;
+        else
             matrices->items[matrices->count++] =
                 (br_wide_matrix){entry, tensor->shape[0], tensor->shape[1], tensor->dtype->format};
     }
@@ -70,6 +77,10 @@ static bitroof_status select_stored(const br_arguments *arguments, const char *p
         return br_invalid(arguments->error, "--input: %s has no 2-D tensor of fp32, fp16 or bf16%s",
                           path,
                           selection.include || selection.exclude ? " among those chosen" : "");
+    if (others)
+        br_caveat("%" PRId64 " of the %" PRId64 " weights are left out: they have more than two "
+                  "axes, or are not fp32, fp16 or bf16",
+                  others, others + matrices->count);
     return BITROOF_OK;
 }
 
@@ -88,6 +99,15 @@ void br_free_matrices(br_wide_matrices *matrices)
 {
     br_close_checkpoint(&matrices->input);
     free(matrices->items);
+}
+
+br_matrix_digest br_digest_matrix(const br_wide_matrix *matrix, const void *values)
+{
+    br_matrix_digest digest = {""};
+    if (matrix->stored)
+        snprintf(digest.text, sizeof digest.text, "x%016" PRIx64,
+                 br_digest_bytes(0, values, (size_t)matrix->stored->tensor->bytes));
+    return digest;
 }
 
 bitroof_status br_load_matrix(const br_wide_matrix *matrix, void **values, br_error *error)

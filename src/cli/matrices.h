@@ -23,6 +23,13 @@ typedef struct br_wide_matrices {
 bitroof_status br_select_matrices(const br_arguments *arguments, br_wide_matrices *matrices);
 void br_free_matrices(br_wide_matrices *matrices);
 
+/* Of a stored matrix's values, and empty for a random one. */
+typedef struct br_matrix_digest {
+    char text[20];
+} br_matrix_digest;
+
+br_matrix_digest br_digest_matrix(const br_wide_matrix *matrix, const void *values);
+
 /* Gives NULL for a random matrix. The caller frees *values, even after a failure. */
 bitroof_status br_load_matrix(const br_wide_matrix *matrix, void **values, br_error *error);
 

@@ -1,11 +1,12 @@
 /* Chooses the files that a report goes to, and refuses a bad one before the run. */
 #include "cli/output.h"
 
+#include "io/claims.h"
 #include "io/folder.h"
 #include "io/output_file.h"
+#include "report/import.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 
 const br_flag br_output_flags[] = {
@@ -46,20 +47,6 @@ static br_writer *writer_for(const br_arguments *arguments)
     return strcmp(br_spelling(arguments, "output"), "output") != 0 ? br_write_csv : NULL;
 }
 
-/* --device may list several files. */
-static bool names_file(const char *input, const char *path)
-{
-    bool found = br_same_file(input, path);
-    for (; *input; input += strspn(input, ", ")) {
-        char item[PATH_MAX];
-        const int length = (int)strcspn(input, ",");
-        snprintf(item, sizeof item, "%.*s", length, input);
-        found |= br_same_file(item, path);
-        input += length;
-    }
-    return found;
-}
-
 /* `endings` is a list in words, in which each ending starts with a dot. */
 static bitroof_status check_ending(const char *path, const char *endings, br_error *error)
 {
@@ -72,41 +59,23 @@ static bitroof_status check_ending(const char *path, const char *endings, br_err
     return br_invalid(error, "--output: '%s' must end in %s", path, endings);
 }
 
-bitroof_status br_protect_inputs(const br_arguments *arguments, const char *flag, const char *path)
+bitroof_status br_claim_output(const br_arguments *arguments, const char *flag, const char *path,
+                               const br_output_kind *kind)
 {
-    static const char *const inputs[] = {"model",        "shapes",      "device",     "input",
-                                         "from",         "check",       "tbe-config", "trace",
-                                         "indices-file", "offsets-file"};
-    for (int i = 0; i < BR_COUNT(inputs); i++) {
-        const char *input = br_value(arguments, inputs[i]);
-        if (input && names_file(input, path))
-            return br_invalid(arguments->error,
-                              "--%s: %s is the file that --%s reads; choose another name", flag,
-                              path, inputs[i]);
-    }
-    return BITROOF_OK;
+    br_error *error = arguments->error;
+    BR_TRY(br_blame(arguments, flag, br_check_output(path, error)));
+    BR_TRY(br_blame(arguments, flag, kind ? br_check_replaceable(path, kind, error) : BITROOF_OK));
+    const char *spelling = br_spelling(arguments, flag);
+    return br_blame(arguments, flag, br_claim_path(spelling ? spelling : flag, path, error));
 }
 
-bitroof_status br_protect_reports(br_run *run, const br_saved_reports *inputs)
+/* --resume reads all of its file, and so needs no guess from the start of it. */
+static bitroof_status add_file(br_run *run, const char *flag, const char *path, br_writer *write)
 {
-    for (int64_t i = 0; run->file_count && i < inputs->count; i++)
-        if (br_same_file(inputs->items[i].path, run->files[0].path))
-            return br_invalid(&run->error,
-                              "--output: %s is among the files to read; choose another place",
-                              run->files[0].path);
-    return BITROOF_OK;
-}
-
-static bitroof_status check_file(br_run *run, const char *flag, const char *path)
-{
-    BR_TRY(br_protect_inputs(&run->arguments, flag, path));
-    return br_blame(&run->arguments, flag, br_check_output(path, &run->error));
-}
-
-static bitroof_status add_file(br_run *run, br_result_file file)
-{
-    BR_TRY(check_file(run, file.flag, file.path));
-    run->files[run->file_count++] = file;
+    const bool is_resumed = run->file_count == 0 && br_value(&run->arguments, "resume");
+    BR_TRY(br_claim_output(&run->arguments, flag, path, is_resumed ? NULL : &br_result_output));
+    run->files[run->file_count++] =
+        (br_result_file){flag, path, write, !is_resumed && br_holds_content(path)};
     return BITROOF_OK;
 }
 
@@ -128,8 +97,8 @@ static bitroof_status prepare_exports(br_run *run)
     table = br_join_path(folder ? folder : ".", EXPORT_NAME ".csv");
     page = br_join_path(folder ? folder : ".", EXPORT_NAME ".html");
     if (exports)
-        BR_TRY(add_file(run, (br_result_file){"export-csv", table.text, br_write_csv}));
-    return plots ? add_file(run, (br_result_file){"plot", page.text, br_write_html}) : BITROOF_OK;
+        BR_TRY(add_file(run, "export-csv", table.text, br_write_csv));
+    return plots ? add_file(run, "plot", page.text, br_write_html) : BITROOF_OK;
 }
 
 /* A command that writes its own output never sees one that is a page. */
@@ -138,25 +107,50 @@ static bitroof_status prepare_own_output(br_run *run, const char *path)
     const char *endings = run->command->output_endings;
     BR_TRY(check_ending(path, endings ? endings : ".json or .html", &run->error));
     if (!br_ends_with(path, ".html"))
-        return check_file(run, "output", path);
+        return br_claim_output(&run->arguments, "output", path, run->command->own_output);
     br_drop_value(&run->arguments, "output");
-    return add_file(run, (br_result_file){"output", path, br_write_html});
+    return add_file(run, "output", path, br_write_html);
 }
 
 static bitroof_status prepare_named_output(br_run *run)
 {
     const char *path = br_value(&run->arguments, "output");
-    if (run->command->writes_own_output)
+    if (run->command->own_output)
         return prepare_own_output(run, path);
     br_writer *write = writer_for(&run->arguments);
     if (!write)
         return br_invalid(&run->error, "--output: '%s' must end in .json, .csv or .html", path);
-    return add_file(run, (br_result_file){"output", path, write});
+    return add_file(run, "output", path, write);
+}
+
+static bool is_sweep(const br_arguments *arguments)
+{
+    for (int i = 0; i < arguments->count; i++)
+        if (strcmp(arguments->flags[i].name, "resume") == 0)
+            return true;
+    return false;
+}
+
+/* A sweep that is run again keeps its rows beside the earlier ones until it has finished. */
+static bitroof_status prepare_unfinished(br_run *run)
+{
+    br_result_file *first = &run->files[0];
+    const br_path path = br_unfinished_path(first->path);
+    first->holds_earlier_run |= br_holds_content(path.text);
+    if (!first->holds_earlier_run)
+        return BITROOF_OK;
+    run->unfinished = path;
+    return br_claim_output(&run->arguments, first->flag, path.text, &br_result_output);
 }
 
 bitroof_status br_prepare_output(br_run *run)
 {
-    if (br_value(&run->arguments, "output"))
+    const br_arguments *arguments = &run->arguments;
+    const char *config = br_value(arguments, "dump-config");
+    if (br_value(arguments, "output"))
         BR_TRY(prepare_named_output(run));
-    return prepare_exports(run);
+    if (config && strcmp(config, "-") != 0)
+        BR_TRY(br_claim_output(arguments, "dump-config", config, &br_workload_output));
+    BR_TRY(prepare_exports(run));
+    return run->file_count && is_sweep(arguments) ? prepare_unfinished(run) : BITROOF_OK;
 }

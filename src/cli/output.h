@@ -3,24 +3,23 @@
 #define BR_CLI_OUTPUT_H
 
 #include "cli/command.h"
-#include "report/import.h"
 
 extern const br_flag br_output_flags[];
 extern const br_flag br_export_flags[]; /* as FBGEMM's quantize_bench.py has them */
 
-/* Finds an unwritable --output before the run instead of after it. */
+/* Claims the outputs, before the command reads anything. */
 bitroof_status br_prepare_output(br_run *run);
 
-/* Fails if the file that `flag` would write is one that the command reads. */
-bitroof_status br_protect_inputs(const br_arguments *arguments, const char *flag, const char *path);
-
-/* Fails if --output would replace one of them. */
-bitroof_status br_protect_reports(br_run *run, const br_saved_reports *inputs);
+/* Fails if the file cannot be written, holds something of another kind, or is another flag's too.
+ * From then on, every reader refuses it. */
+bitroof_status br_claim_output(const br_arguments *arguments, const char *flag, const char *path,
+                               const br_output_kind *kind);
 
 /* The file that --resume continues, or NULL. */
 const char *br_resumable_path(const br_run *run);
 
-/* Writes the files as they are so far. A failure gets one warning, since the run can go on. */
+/* Writes the files as they are so far, but for those that hold an earlier run. A failure gets one
+ * warning, since the run can go on. */
 void br_save_progress(br_run *run);
 
 bitroof_status br_deliver(br_run *run);

@@ -17,7 +17,7 @@ static bitroof_status read_operands(br_run *run, br_saved_reports *files)
         return br_invalid(&run->error, "needs a FILE that --output wrote, or a folder of them");
     for (int i = 0; i < arguments->operand_count; i++)
         BR_TRY(br_read_reports(arguments->operands[i], files, &run->error));
-    return br_protect_reports(run, files);
+    return BITROOF_OK;
 }
 
 static bool has_several_parts(const br_report *report)
@@ -25,20 +25,17 @@ static bool has_several_parts(const br_report *report)
     return *br_get_text(&report->sources, 0, "origin");
 }
 
-static void warn_of_sources(const br_table *sources)
+static void tell_caveats(br_report *report, const br_saved_reports *files)
 {
-    static const char *const part[] = {"origin", "side", NULL}, *const machine[] = {
-                                                                    "cpu", "device_name", "version",
-                                                                    NULL};
-    bool mixed = false;
-    for (int64_t row = 0; row < sources->row_count; row++) {
+    const br_table *sources = &report->sources;
+    for (int64_t row = 0; row < report->caveats.row_count; row++)
+        br_tell("%s", br_get_text(&report->caveats, row, "text"));
+    for (int64_t row = 0; row < sources->row_count; row++)
         if (*br_get_text(sources, row, "gaps"))
             br_tell("%s: %s", br_get_text(sources, row, "file"), br_get_text(sources, row, "gaps"));
-        mixed |= row > 0 && br_rows_agree(sources, row - 1, sources, row, part) &&
-                 !br_rows_agree(sources, row - 1, sources, row, machine);
-    }
-    if (mixed)
-        br_tell("the files come from different machines or versions of bitroof");
+    for (const br_saved_report *file = files->items; file < files->items + files->count; file++)
+        if (file->is_outdated)
+            br_caveat(BR_OUTDATED_CAVEAT, file->path, br_unfinished_path(file->path).text);
 }
 
 static bitroof_status run_report(br_run *run)
@@ -48,6 +45,8 @@ static bitroof_status run_report(br_run *run)
     bitroof_status status = read_operands(run, &files);
     if (status == BITROOF_OK)
         status = br_merge_reports(&files, report, &run->error);
+    if (status == BITROOF_OK)
+        tell_caveats(report, &files);
     br_free_reports(&files);
     if (status != BITROOF_OK) {
         br_free_table(&report->results);
@@ -55,7 +54,6 @@ static bitroof_status run_report(br_run *run)
     }
     snprintf(run->title, sizeof run->title, "%s",
              has_several_parts(report) ? "" : br_get_text(&report->sources, 0, "title"));
-    warn_of_sources(&report->sources);
     return BITROOF_OK;
 }
 
@@ -108,12 +106,16 @@ static void print_timings(const br_table *results)
                      (const char *const[]){"settings", "device", "threads", "cache", NULL});
 }
 
+static void print_plain_rows(const br_table *results)
+{
+    (br_get_number(results, 0, "time_s") > 0 ? print_timings : print_first_columns)(results);
+}
+
 static void print_any_rows(const br_run *run)
 {
-    const br_table *results = &run->report.results;
     br_print_paragraph(stdout, 0, "%s", run->title);
     puts("");
-    (br_get_number(results, 0, "time_s") > 0 ? print_timings : print_first_columns)(results);
+    print_plain_rows(&run->report.results);
 }
 
 /* The command that made a row, by a key that only its rows have. NULL for any other. */
@@ -130,15 +132,20 @@ static const br_command *command_of(const br_table *results)
     return br_command_named(name);
 }
 
-static void take_part(br_table *part, const br_table *table, const char *origin)
+/* Where the next part's rows start. A part's rows lie together, in the order of the sources. */
+typedef struct cursor {
+    int64_t results, summary;
+} cursor;
+
+static void take_part(br_table *part, const br_table *table, const char *origin, int64_t *row)
 {
-    for (int64_t row = 0; row < table->row_count; row++)
-        if (strcmp(br_get_text(table, row, "origin"), origin) == 0)
-            br_borrow_row(part, table, row);
+    for (; *row < table->row_count && strcmp(br_get_text(table, *row, "origin"), origin) == 0;
+         ++*row)
+        br_borrow_row(part, table, *row);
 }
 
 /* A run as the part's own command had it, or NULL. `source` is the first of the part. */
-static br_run *open_part(const br_report *report, int64_t source)
+static br_run *open_part(const br_report *report, int64_t source, cursor *next)
 {
     const br_table *sources = &report->sources;
     const char *origin = br_get_text(sources, source, "origin"),
@@ -148,8 +155,8 @@ static br_run *open_part(const br_report *report, int64_t source)
         br_note_shortage();
         return NULL;
     }
-    take_part(&part->report.results, &report->results, origin);
-    take_part(&part->report.summary, &report->summary, origin);
+    take_part(&part->report.results, &report->results, origin, &next->results);
+    take_part(&part->report.summary, &report->summary, origin, &next->summary);
     snprintf(part->title, sizeof part->title, "%s%s%s", origin, *origin && *title ? ": " : "",
              *origin || *title ? title : br_get_text(sources, source, "file"));
     part->command = command_of(&part->report.results);
@@ -158,7 +165,7 @@ static br_run *open_part(const br_report *report, int64_t source)
 
 static void conclude_first_part(const br_run *run)
 {
-    br_run *part = open_part(&run->report, 0);
+    br_run *part = open_part(&run->report, 0, &(cursor){0});
     if (!part)
         return;
     if (part->command && part->command->conclude && !br_report_ran_out_of_memory(&part->report))
@@ -167,11 +174,11 @@ static void conclude_first_part(const br_run *run)
     free(part);
 }
 
-static void print_part(const br_run *run, int64_t source)
+static void print_part(const br_run *run, int64_t source, cursor *next)
 {
     const br_report *report = &run->report;
     const br_table *sources = &report->sources;
-    br_run *part = open_part(report, source);
+    br_run *part = open_part(report, source, next);
     if (!part)
         return;
     part->arguments = run->arguments;
@@ -192,11 +199,22 @@ static void print_part(const br_run *run, int64_t source)
 static void print_report(const br_run *run)
 {
     const br_table *sources = &run->report.sources;
+    cursor next = {0};
     for (int64_t row = 0; row < sources->row_count; row++) {
         if (row > 0 && br_cells_agree(sources, row - 1, sources, row, "origin"))
             continue;
         fputs(row ? "\n" : "", stdout);
-        print_part(run, row);
+        print_part(run, row, &next);
+    }
+    /* Another program may have put the rows in another order. */
+    while (next.results < run->report.results.row_count) {
+        br_table rest = {0};
+        const br_table *results = &run->report.results;
+        take_part(&rest, results, br_get_text(results, next.results, "origin"), &next.results);
+        puts("");
+        if (!rest.out_of_memory)
+            print_plain_rows(&rest);
+        br_free_table(&rest);
     }
 }
 

@@ -225,7 +225,7 @@ bitroof_status br_select_layers(const br_arguments *arguments, const br_shape_de
     br_chosen_model chosen;
     BR_TRY(br_select_model_layers(arguments, defaults, layers, &chosen));
     if (*chosen.caveats.text)
-        br_tell("%s", chosen.caveats.text);
+        br_caveat("%s", chosen.caveats.text);
     return BITROOF_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/shard.h"
 
+#include "io/claims.h"
 #include "io/number.h"
 
 #include <inttypes.h>
@@ -83,24 +84,16 @@ int64_t br_deal_step(int64_t step, int64_t rows, int64_t *loads, int64_t shards)
     return lightest;
 }
 
-/* FNV-1a */
-static uint64_t mix_text(uint64_t hash, const char *text)
-{
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001B3);
-    return hash;
-}
-
 uint64_t br_identify_sweep(const br_arguments *arguments, const char *command, int64_t steps)
 {
     static const char *const incidental[] = {"shard",    "resume",     "output",
                                              "json",     "plot",       "dry-run",
                                              "max-time", "export-csv", "output-dir"};
-    uint64_t hash = mix_text((uint64_t)steps, command);
+    uint64_t hash = br_digest_text(br_inputs_digest + (uint64_t)steps, command);
     for (int i = 0; i < arguments->count; i++) {
         const struct br_argument *flag = &arguments->flags[i];
         if (flag->value && br_find_name(BR_NAMES(incidental), flag->name) < 0)
-            hash = mix_text(mix_text(hash, flag->name), flag->value);
+            hash = br_digest_text(br_digest_text(hash, flag->name), flag->value);
     }
     return hash;
 }

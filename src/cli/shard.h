@@ -17,7 +17,8 @@ bitroof_status br_read_shard(const br_arguments *arguments, br_share *shard);
  * be the same on every machine, so it cannot depend on a step's expected time. */
 int64_t br_deal_step(int64_t step, int64_t rows, int64_t *loads, int64_t shards);
 
-/* The same in all shards of a sweep: a hash of the flags that say what is measured. */
+/* The same in all shards of a sweep: a digest of the flags that say what is measured, and of the
+ * files that were read. */
 uint64_t br_identify_sweep(const br_arguments *arguments, const char *command, int64_t steps);
 
 #endif

@@ -99,9 +99,7 @@ bitroof_status br_check_chrome_traces(const br_arguments *arguments, const br_tb
         if (br_ends_with(path.text, ".gz"))
             return br_invalid(arguments->error,
                               "--bench-trace-url: the trace is plain JSON, so leave out .gz");
-        BR_TRY(br_protect_inputs(arguments, "bench-trace-url", path.text));
-        BR_TRY(
-            br_blame(arguments, "bench-trace-url", br_check_output(path.text, arguments->error)));
+        BR_TRY(br_claim_output(arguments, "bench-trace-url", path.text, &br_timeline_output));
     }
     return BITROOF_OK;
 }

@@ -103,14 +103,14 @@ const br_command br_trace_generate_command = {
     .usage = "[CONFIG] --output FILE [FLAGS]",
     .examples =
         (const char *const[]){
-            "trace generate workload.json --output requests.pt.gz",
+            "trace generate workload.json --output generated.pt.gz",
             "trace generate --tbe-num-tables 4 --tbe-indices-zipf 1 1.05 --output requests.pt",
-            "trace generate --hitters 0.2,0.1 --zipf 2 1.1 -e 5000 -n 100000 --output indices.pt",
+            "trace generate --hitters 0.2,0.1 --zipf 2 1.1 -e 5000 -n 100000 --output drawn.pt",
             NULL},
     .flags = (const br_flag *const[]){flags, br_tbe_request_flags, NULL},
     .aliases = (const br_alias *const[]){aliases, NULL},
     .operands = 1,
-    .writes_own_output = true,
+    .own_output = &br_trace_output,
     .output_endings = ".pt or .pt.gz",
     .run = run_generate,
     .print = print_summary};

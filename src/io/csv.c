@@ -3,6 +3,7 @@
 #include "io/number.h"
 #include "io/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -79,11 +80,19 @@ bitroof_status br_csv_next(br_csv *csv, br_error *error)
     return BITROOF_OK;
 }
 
+static int plain_letter(char letter)
+{
+    return letter == ' ' ? '_' : tolower((unsigned char)letter);
+}
+
 static bool is_one_of(const char *field, const char *names)
 {
     for (; *names; names += *names == '|') {
         const size_t length = strcspn(names, "|");
-        if (length == strlen(field) && strncasecmp(field, names, length) == 0)
+        size_t same = 0;
+        while (same < length && plain_letter(field[same]) == plain_letter(names[same]))
+            same++;
+        if (same == length && !field[same])
             return true;
         names += length;
     }
@@ -131,6 +140,14 @@ bitroof_status br_csv_open(br_csv *csv, const char *path, const char *const *req
 {
     *csv = (br_csv){0};
     BR_TRY(br_read_text(path, &csv->text, error));
+    return br_csv_open_text(csv, csv->text, required, error);
+}
+
+bitroof_status br_csv_open_text(br_csv *csv, char *text, const char *const *required,
+                                br_error *error)
+{
+    *csv = (br_csv){0};
+    csv->text = text;
     csv->storage = malloc(strlen(csv->text) + 1);
     if (!csv->storage)
         return br_no_memory(error);

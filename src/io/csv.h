@@ -22,8 +22,13 @@ typedef struct br_csv {
 bitroof_status br_csv_open(br_csv *csv, const char *path, const char *const *required,
                            br_error *error);
 
-/* Among the current record's fields, the one that is one of `names`, ignoring case: "M|fwd_M".
- * Gives -1 where there is none, and fails where there are two. */
+/* The same for text in memory, which it takes over. */
+bitroof_status br_csv_open_text(br_csv *csv, char *text, const char *const *required,
+                                br_error *error);
+
+/* Among the current record's fields, the one that is one of `names`, in any case and with
+ * spaces for underscores: "M|fwd_M". Gives -1 where there is none, and fails where there are two.
+ */
 bitroof_status br_csv_column(const br_csv *csv, const char *names, int *column, br_error *error);
 
 /* Moves to the next record that is neither blank nor a comment. At the end, count is 0. */

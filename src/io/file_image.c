@@ -1,5 +1,6 @@
 #include "io/file_image.h"
 
+#include "io/claims.h"
 #include "io/file_kind.h"
 #include "io/folder.h"
 #include "io/output_file.h"
@@ -91,6 +92,7 @@ static bitroof_status unpack(gzFile file, int64_t max_bytes, br_file_image *imag
         BR_TRY(check_gzip(file, error));
         BR_TRY(check_signature(image, error));
     } while (!gzeof(file));
+    br_inputs_digest = br_digest_bytes(br_inputs_digest, image->bytes, (size_t)image->size);
     return BITROOF_OK;
 }
 
@@ -98,6 +100,7 @@ bitroof_status br_load_zip_image(const char *path, int64_t max_bytes, br_file_im
                                  br_error *error)
 {
     *image = (br_file_image){0};
+    BR_TRY(br_check_input(path, error));
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return br_invalid(error, "%s", strerror(errno));

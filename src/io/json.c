@@ -38,11 +38,15 @@ typedef struct respelling {
     const char *python, *json;
 } respelling;
 
-static char *respell(const char *text, const respelling *words)
+/* Python writes NaN and Infinity, which JSON lacks, and transformers saves configs with Python. No
+ * key that bitroof reads may hold them, so each becomes a zero. */
+static const respelling python_constants[] = {{"NaN", "0.0"}, {"Infinity", "0.000000"}, {0}};
+
+/* Returns `text`, which may be NULL. */
+static char *respell(char *text, const respelling *words)
 {
-    char *plain = strdup(text);
     bool in_string = false;
-    for (char *at = plain; at && *at; at++) {
+    for (char *at = text; at && *at; at++) {
         if (in_string && *at == '\\' && at[1])
             at++;
         else if (*at == '"')
@@ -51,14 +55,12 @@ static char *respell(const char *text, const respelling *words)
             if (*at == *word->python && strncmp(at, word->python, strlen(word->python)) == 0)
                 memcpy(at, word->json, strlen(word->json));
     }
-    return plain;
+    return text;
 }
 
-/* Python writes NaN and Infinity, which JSON lacks, and transformers saves configs with Python. No
- * key that bitroof reads may hold them, so each becomes a zero. */
 char *br_without_python_constants(const char *text)
 {
-    return respell(text, (const respelling[]){{"NaN", "0.0"}, {"Infinity", "0.000000"}, {0}});
+    return respell(strdup(text), python_constants);
 }
 
 static bitroof_status describe(const json_error_t *problem, br_error *error)
@@ -75,15 +77,10 @@ static bitroof_status describe(const json_error_t *problem, br_error *error)
     }
 }
 
-/* Frees `plain`, which is NULL where memory ran out. */
-static bitroof_status parse_object(char *plain, size_t flags, json_t **root, br_error *error)
+static bitroof_status parse_object(const char *text, size_t flags, json_t **root, br_error *error)
 {
-    *root = NULL;
-    if (!plain)
-        return br_no_memory(error);
     json_error_t problem;
-    json_t *parsed = br_json_loads(plain, flags | JSON_DECODE_ANY, &problem);
-    free(plain);
+    json_t *parsed = br_json_loads(text, flags | JSON_DECODE_ANY, &problem);
     if (!parsed)
         return describe(&problem, error);
     if (!json_is_object(parsed)) {
@@ -94,16 +91,80 @@ static bitroof_status parse_object(char *plain, size_t flags, json_t **root, br_
     return BITROOF_OK;
 }
 
+static bitroof_status parse_respelled(const char *text, const respelling *words, size_t flags,
+                                      json_t **root, br_error *error)
+{
+    char *plain = respell(strdup(text), words);
+    *root = NULL;
+    const bitroof_status status =
+        plain ? parse_object(plain, flags, root, error) : br_no_memory(error);
+    free(plain);
+    return status;
+}
+
 bitroof_status br_parse_json_object(const char *text, size_t flags, json_t **root, br_error *error)
 {
-    return parse_object(br_without_python_constants(text), flags, root, error);
+    return parse_respelled(text, python_constants, flags, root, error);
+}
+
+/* Moves *at past `mark`, if that comes next. */
+static bool take_mark(char **at, char mark)
+{
+    *at += strspn(*at, " \t\r\n");
+    const bool found = **at == mark;
+    *at += found;
+    return found;
+}
+
+/* Moves *at past the value. NULL if none comes next. */
+static json_t *take_value(char **at)
+{
+    json_error_t problem;
+    json_t *value = br_json_loads(*at, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &problem);
+    *at += value ? problem.position : 0;
+    return value;
+}
+
+/* The first item of the object's array under `key`, or NULL. */
+static char *find_items(char *at, const char *key)
+{
+    for (bool more = take_mark(&at, '{'); more; more = take_mark(&at, ',')) {
+        json_t *name = take_value(&at);
+        const bool is_key = json_is_string(name) && strcmp(json_string_value(name), key) == 0;
+        json_decref(name);
+        if (take_mark(&at, ':') && is_key && take_mark(&at, '['))
+            return at;
+        json_decref(take_value(&at));
+    }
+    return NULL;
+}
+
+/* Items are blanked once they are read, so that the parser finds any fault in its true place. */
+bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader *read, void *user,
+                                     json_t **root, br_error *error)
+{
+    *root = NULL;
+    char *at = find_items(respell(text, python_constants), key), *blank = at;
+    for (json_t *item; at && (item = take_value(&at));) {
+        const bitroof_status status = read(user, item, error);
+        json_decref(item);
+        BR_TRY(status);
+        const bool has_next = take_mark(&at, ',');
+        if (!has_next && *at != ']')
+            break;
+        for (; blank < at; blank++)
+            *blank = *blank == '\n' ? '\n' : ' ';
+        if (!has_next)
+            break;
+    }
+    return parse_object(text, 0, root, error);
 }
 
 bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error)
 {
     static const respelling words[] = {{"True", "true"}, {"False", "false"}, {"None", "null"}, {0}};
-    return parse_object(respell(text, words), JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES,
-                        root, error);
+    return parse_respelled(text, words, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, root,
+                           error);
 }
 
 bitroof_status br_read_json_object(const char *path, json_t **root, br_error *error)

@@ -21,6 +21,14 @@ bitroof_status br_read_json_object(const char *path, json_t **root, br_error *er
 /* The same for text in memory, with jansson's decoding flags. */
 bitroof_status br_parse_json_object(const char *text, size_t flags, json_t **root, br_error *error);
 
+typedef bitroof_status br_item_reader(void *user, json_t *item, br_error *error);
+
+/* For an object that is mostly one long array, whose tree would take many times the memory of its
+ * text. The array under `key` is empty in *root, and `read` gets each of its items instead. The
+ * text is changed. Release *root even after a failure. */
+bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader *read, void *user,
+                                     json_t **root, br_error *error);
+
 /* For text that people edit: it takes Python's True, False and None, and refuses NaN and a key
  * that comes twice. Every number is a real. */
 bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error);

@@ -1,6 +1,7 @@
 #include "io/safetensors.h"
 
 #include "core/format.h"
+#include "io/claims.h"
 #include "io/file_kind.h"
 
 #include <errno.h>
@@ -287,7 +288,9 @@ bitroof_status br_open_safetensors(const char *path, br_safetensors *file, br_er
     if (!file->path)
         return br_no_memory(error);
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block */
-    const bitroof_status status = read_header(file, error);
+    bitroof_status status = read_header(file, error);
+    if (status == BITROOF_OK)
+        status = br_check_input(path, error);
     if (status != BITROOF_OK) {
         br_error_prefix(error, "%s", path);
         br_close_safetensors(file);

@@ -1,5 +1,8 @@
 #include "io/text.h"
 
+#include "io/claims.h"
+#include "io/output_kind.h"
+
 #include <errno.h>
 #include <iconv.h>
 #include <stdio.h>
@@ -36,7 +39,7 @@ int br_decode_utf8(const char *text, uint32_t *character)
 
 static bitroof_status read_stream(FILE *file, bytes *content, br_error *error)
 {
-    for (size_t capacity = 1 << 16;; capacity *= 4) {
+    for (size_t capacity = 1 << 16;; capacity *= 2) {
         char *grown = realloc(content->data, capacity + 2);
         if (!grown)
             return br_no_memory(error);
@@ -45,7 +48,8 @@ static bitroof_status read_stream(FILE *file, bytes *content, br_error *error)
         grown[content->size] = '\0';
         if (ferror(file))
             return br_invalid(error, "cannot read it: %s", strerror(errno));
-        if (content->size > BR_MAX_TEXT_BYTES)
+        if (content->size > BR_MAX_TEXT_BYTES &&
+            !br_starts_like(&br_result_output, grown, content->size))
             return br_invalid(error, "is larger than the limit of 64 MiB for a text file");
         if (feof(file))
             return BITROOF_OK;
@@ -121,7 +125,7 @@ static bitroof_status normalize(bytes *content, br_error *error)
     return BITROOF_OK;
 }
 
-bitroof_status br_read_text(const char *path, char **text, br_error *error)
+bitroof_status br_load_text(const char *path, char **text, br_error *error)
 {
     *text = NULL;
     FILE *file = fopen(path, "rbe");
@@ -138,4 +142,13 @@ bitroof_status br_read_text(const char *path, char **text, br_error *error)
     else
         free(content.data);
     return status;
+}
+
+bitroof_status br_read_text(const char *path, char **text, br_error *error)
+{
+    *text = NULL;
+    BR_TRY(br_check_input(path, error));
+    BR_TRY(br_load_text(path, text, error));
+    br_inputs_digest = br_digest_text(br_inputs_digest, *text);
+    return BITROOF_OK;
 }

@@ -7,6 +7,17 @@
 
 #include <string.h>
 
+bool br_add_caveat(br_report *report, const char *text)
+{
+    br_table *caveats = &report->caveats;
+    for (int64_t row = 0; row < caveats->row_count; row++)
+        if (strcmp(br_get_text(caveats, row, "text"), text) == 0)
+            return false;
+    br_add_row(caveats);
+    br_put_text(caveats, "text", text);
+    return true;
+}
+
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null)
 {
     switch (cell->kind) {
@@ -110,6 +121,15 @@ static void write_json_object(FILE *stream, const char *key, const br_table *tab
     write_json_row(stream, table, &keys, 0);
 }
 
+static void write_json_caveats(FILE *stream, const br_table *caveats)
+{
+    for (int64_t row = 0; row < caveats->row_count; row++) {
+        fputs(row ? ", " : ",\n \"caveats\": [", stream);
+        write_json_string(stream, br_get_text(caveats, row, "text"));
+    }
+    fputs(caveats->row_count ? "]" : "", stream);
+}
+
 void br_write_json(FILE *stream, const br_report *report)
 {
     fprintf(stream, "{\"schema\": %d,\n \"command\": [", BR_SCHEMA);
@@ -120,6 +140,7 @@ void br_write_json(FILE *stream, const br_report *report)
     fputs("],\n \"title\": ", stream);
     write_json_string(stream, report->title ? report->title : "");
     fprintf(stream, ",\n \"complete\": %s", report->incomplete ? "false" : "true");
+    write_json_caveats(stream, &report->caveats);
     write_json_object(stream, "machine", &report->machine);
     if (report->sweep.row_count)
         write_json_object(stream, "sweep", &report->sweep);
@@ -133,34 +154,88 @@ void br_write_json(FILE *stream, const br_report *report)
     fputs("}\n", stream);
 }
 
-/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
-static void write_csv_text(FILE *stream, const char *text)
+static void write_csv_characters(FILE *stream, const char *text)
 {
-    const bool quoted = strpbrk(text, ",;\"");
-    fputs_unlocked(quoted ? "\"" : "", stream);
-    if (*text && strchr("=+-@", *text))
-        fputs("'", stream);
     while (*(text = write_ordinary(stream, text))) {
         char shown[BR_SHOWN_BYTES];
         text += br_show_character(text, shown);
         fputs_unlocked(shown[0] == '"' ? "\"\"" : shown, stream);
     }
+}
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
+static void start_csv_text(FILE *stream, const char *text)
+{
+    if (*text && strchr("=+-@", *text))
+        fputs("'", stream);
+    write_csv_characters(stream, text);
+}
+
+static void write_csv_text(FILE *stream, const char *text)
+{
+    const bool quoted = strpbrk(text, ",;\"");
     fputs_unlocked(quoted ? "\"" : "", stream);
+    start_csv_text(stream, text);
+    fputs_unlocked(quoted ? "\"" : "", stream);
+}
+
+static bool is_shard(const br_report *report)
+{
+    return br_get_number(&report->sweep, 0, "shards") > 1;
+}
+
+static void end_csv_header(FILE *stream, const br_report *report)
+{
+    fprintf(stream, "%s%s%s\n", report->incomplete ? "," BR_COMPLETE_COLUMN : "",
+            is_shard(report) ? "," BR_SHARD_COLUMN : "",
+            report->caveats.row_count ? "," BR_CAVEATS_COLUMN : "");
+}
+
+static void end_csv_row(FILE *stream, const br_report *report)
+{
+    const br_table *sweep = &report->sweep, *caveats = &report->caveats;
+    fputs_unlocked(report->incomplete ? ",false" : "", stream);
+    if (is_shard(report))
+        fprintf(stream, ",%.0f/%.0f of %s", br_get_number(sweep, 0, "shard"),
+                br_get_number(sweep, 0, "shards"), br_get_text(sweep, 0, "id"));
+    for (int64_t row = 0; row < caveats->row_count; row++) {
+        fputs_unlocked(row ? BR_CAVEAT_SEPARATOR : ",\"", stream);
+        (row ? write_csv_characters : start_csv_text)(stream, br_get_text(caveats, row, "text"));
+    }
+    fputs_unlocked(caveats->row_count ? "\"\n" : "\n", stream);
+}
+
+/* Results without rows still get a header, and a shard a line that says which it is. */
+static void write_empty_csv(FILE *stream, const br_report *report)
+{
+    fputs("workload,time_s,time_lo_s,time_hi_s", stream);
+    end_csv_header(stream, report);
+    if (is_shard(report)) {
+        fputs(",,,", stream);
+        end_csv_row(stream, report);
+    }
 }
 
 void br_write_csv(FILE *stream, const br_report *report)
 {
     const br_table *table = &report->results;
+    if (table->row_count == 0) {
+        write_empty_csv(stream, report);
+        return;
+    }
     for (int column = 0; column < table->column_count; column++)
-        fprintf(stream, "%s%c", table->keys[column], column + 1 < table->column_count ? ',' : '\n');
+        fprintf(stream, "%s%s", column ? "," : "", table->keys[column]);
+    end_csv_header(stream, report);
     for (int64_t row = 0; row < table->row_count; row++) {
         for (int column = 0; column < table->column_count; column++) {
             const br_cell *cell = &table->columns[column][row];
+            if (column)
+                putc_unlocked(',', stream);
             if (cell->kind == BR_TEXT)
                 write_csv_text(stream, cell->text);
             else
                 br_write_plain_cell(stream, cell, "");
-            putc_unlocked(column + 1 < table->column_count ? ',' : '\n', stream);
         }
+        end_csv_row(stream, report);
     }
 }

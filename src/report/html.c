@@ -24,6 +24,10 @@ static void write_plain_page(FILE *stream, const br_report *report)
     write_element(stream, "<p class=\"subject\">", concludes ? report->title : NULL, "</p>\n");
     write_element(stream, "<h1 class=\"conclusion\">",
                   concludes ? report->conclusion : report->title, "</h1>\n");
+    for (int64_t row = 0; row < report->caveats.row_count; row++)
+        write_element(stream,
+                      "<p class=\"warning\">Note: ", br_get_text(&report->caveats, row, "text"),
+                      ".</p>\n");
     fputs("<p class=\"warning\">The charts need JavaScript, which is off here. They need no "
           "network.</p>\n",
           stream);

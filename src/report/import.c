@@ -1,9 +1,12 @@
 #include "report/import.h"
 
+#include "core/array.h"
+#include "io/claims.h"
 #include "io/csv.h"
 #include "io/folder.h"
 #include "io/json.h"
 #include "io/memory_stream.h"
+#include "io/output_kind.h"
 #include "io/text.h"
 
 #include <ctype.h>
@@ -94,17 +97,21 @@ static bitroof_status read_row(json_t *object, br_table *table, br_error *error)
     return BITROOF_OK;
 }
 
+static bitroof_status read_item(void *table, json_t *item, br_error *error)
+{
+    return json_is_object(item)
+               ? read_row(item, table, error)
+               : br_invalid(error, NOT_RESULTS ": it lists an item that is no row");
+}
+
 static bitroof_status read_table(const json_t *root, const char *key, br_table *table,
                                  br_error *error)
 {
     json_t *rows = json_object_get(root, key);
     if (json_is_object(rows))
         return read_row(rows, table, error);
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        if (!json_is_object(json_array_get(rows, i)))
-            return br_invalid(error, NOT_RESULTS ": item %zu of \"%s\" is no row", i + 1, key);
-        BR_TRY(read_row(json_array_get(rows, i), table, error));
-    }
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        BR_TRY(read_item(table, json_array_get(rows, i), error));
     return BITROOF_OK;
 }
 
@@ -126,12 +133,15 @@ static bitroof_status read_tables(const json_t *root, const char *path, br_repor
 {
     BR_TRY(check_schema(root, error));
     BR_TRY(read_table(root, "machine", &report->machine, error));
-    BR_TRY(read_table(root, "results", &report->results, error));
     BR_TRY(read_table(root, "summary", &report->summary, error));
     BR_TRY(read_table(root, "ceilings", &report->ceilings, error));
     BR_TRY(read_table(root, "sweep", &report->sweep, error));
     BR_TRY(read_table(root, "sources", &report->sources, error));
     report->incomplete = json_is_false(json_object_get(root, "complete"));
+    const json_t *caveats = json_object_get(root, "caveats");
+    for (size_t i = 0; i < json_array_size(caveats); i++)
+        if (json_is_string(json_array_get(caveats, i)))
+            br_add_caveat(report, json_string_value(json_array_get(caveats, i)));
     br_table *sources = &report->sources;
     if (sources->row_count == 0) {
         br_add_row(sources);
@@ -146,12 +156,13 @@ static bitroof_status read_tables(const json_t *root, const char *path, br_repor
     return BITROOF_OK;
 }
 
-static bitroof_status read_json(const char *text, const char *path, br_report *report,
-                                br_error *error)
+static bitroof_status read_json(char *text, const char *path, br_report *report, br_error *error)
 {
     json_t *root;
-    BR_TRY(br_parse_json_object(text, 0, &root, error));
-    const bitroof_status status = read_tables(root, path, report, error);
+    bitroof_status status =
+        br_stream_json_object(text, "results", read_item, &report->results, &root, error);
+    if (status == BITROOF_OK)
+        status = read_tables(root, path, report, error);
     json_decref(root);
     return status;
 }
@@ -192,86 +203,214 @@ static bitroof_status check_time(const br_csv *csv, const br_table *table, br_er
                  : BITROOF_OK;
 }
 
-static bitroof_status read_records(br_csv *csv, br_table *table, br_error *error)
+/* A spreadsheet may have changed a heading's case, and its underscores to spaces. */
+static const char *key_of_heading(const char *heading)
 {
-    const char *keys[BR_CSV_MAX_FIELDS];
-    const int count = csv->count;
-    int workload;
-    BR_TRY(br_csv_column(csv, "workload", &workload, error));
-    for (int column = 0; column < count; column++) {
-        keys[column] = lasting_key(csv->fields[column]);
-        if (!keys[column] || count > BR_MAX_KEYS)
+    static const char *const with_capitals[] = {"M",
+                                                "K",
+                                                "N",
+                                                "T",
+                                                "E",
+                                                "D",
+                                                "B",
+                                                "L",
+                                                "H",
+                                                "W",
+                                                "break_even_M",
+                                                "faster_up_to_M",
+                                                "scaling_type_dL_dY"};
+    char key[KEY_BYTES] = "";
+    const bool was_changed = isupper((unsigned char)*heading);
+    for (int i = 0; heading[i] && i + 1 < KEY_BYTES; i++)
+        key[i] = (char)(heading[i] == ' ' ? '_'
+                        : was_changed     ? tolower((unsigned char)heading[i])
+                                          : heading[i]);
+    for (int i = 0; i < BR_COUNT(with_capitals); i++)
+        if (strcasecmp(key, with_capitals[i]) == 0)
+            return with_capitals[i];
+    return lasting_key(key);
+}
+
+typedef struct csv_layout {
+    int count, label; /* a row without a label is one of units or remarks */
+    int complete, shard, caveats;
+    const char *keys[BR_CSV_MAX_FIELDS]; /* empty for a column that is no part of the rows */
+} csv_layout;
+
+static bitroof_status read_header(const br_csv *csv, csv_layout *layout, br_error *error)
+{
+    layout->count = csv->count;
+    BR_TRY(br_csv_column(csv, "workload", &layout->label, error));
+    BR_TRY(br_csv_column(csv, BR_COMPLETE_COLUMN, &layout->complete, error));
+    BR_TRY(br_csv_column(csv, BR_SHARD_COLUMN, &layout->shard, error));
+    BR_TRY(br_csv_column(csv, BR_CAVEATS_COLUMN, &layout->caveats, error));
+    int key_count = 0;
+    for (int column = 0; column < csv->count; column++) {
+        const bool is_about_file =
+            column == layout->complete || column == layout->shard || column == layout->caveats;
+        const char *key = is_about_file ? "" : key_of_heading(csv->fields[column]);
+        if (!key || (*key && ++key_count > BR_MAX_KEYS))
             return too_many_keys(error);
+        for (int other = 0; *key && other < column; other++)
+            if (strcmp(layout->keys[other], key) == 0)
+                return br_invalid(error, "line %" PRId64 ": columns %d and %d are both %s",
+                                  csv->line, other + 1, column + 1, key);
+        layout->keys[column] = key;
+        layout->label = layout->label < 0 && *key ? column : layout->label;
     }
+    return BITROOF_OK;
+}
+
+/* "0/4 of ID" */
+static void read_shard(const char *text, br_table *sweep)
+{
+    char *slash, *end;
+    const int64_t index = strtoll(text, &slash, 10), count = strtoll(slash + !!*slash, &end, 10);
+    if (sweep->row_count || strncmp(end, " of ", 4) != 0)
+        return;
+    br_add_row(sweep);
+    br_put_text(sweep, "id", end + 4);
+    br_put_integer(sweep, "shard", index);
+    br_put_integer(sweep, "shards", count);
+}
+
+static void read_file_columns(const br_csv *csv, const csv_layout *layout, br_report *report)
+{
+    report->incomplete |= strcasecmp(br_csv_field(csv, layout->complete), "false") == 0;
+    read_shard(br_csv_field(csv, layout->shard), &report->sweep);
+    const char *at = report->caveats.row_count ? "" : br_csv_field(csv, layout->caveats);
+    for (at += *at == '\'' && at[1] && strchr("=+-@", at[1]); *at;) {
+        char caveat[1024];
+        const char *end = strstr(at, BR_CAVEAT_SEPARATOR);
+        snprintf(caveat, sizeof caveat, "%.*s", (int)(end ? (size_t)(end - at) : strlen(at)), at);
+        br_add_caveat(report, caveat);
+        at = end ? end + strlen(BR_CAVEAT_SEPARATOR) : "";
+    }
+}
+
+static bitroof_status read_records(br_csv *csv, br_report *report, br_error *error)
+{
+    br_table *table = &report->results;
+    csv_layout layout;
+    BR_TRY(read_header(csv, &layout, error));
     for (;;) {
         BR_TRY(br_csv_next(csv, error));
+        const char *label = br_csv_field(csv, layout.label);
         if (csv->count == 0)
             return BITROOF_OK;
-        if (br_csv_names_a_total(br_csv_field(csv, workload)))
+        if (br_csv_names_a_total(label))
             continue;
         /* Only the last column, the notes, is usually empty. */
-        if (!*csv->next && !strchr("\r\n", csv->next[-1]) && csv->count < count - 1)
+        if (!*csv->next && !strchr("\r\n", csv->next[-1]) && csv->count < layout.count - 1)
             return br_invalid(error, "is cut short in line %" PRId64, csv->line);
-        if (!*br_csv_field(csv, workload)) /* a row of units or of remarks */
+        read_file_columns(csv, &layout, report);
+        if (!*label)
             continue;
         br_add_row(table);
-        for (int column = 0; column < count; column++)
-            if (*keys[column])
-                put_field(table, keys[column], csv, column);
+        for (int column = 0; column < layout.count; column++)
+            if (*layout.keys[column])
+                put_field(table, layout.keys[column], csv, column);
         BR_TRY(check_time(csv, table, error));
     }
 }
 
-static bitroof_status read_csv(const char *path, br_report *report, br_error *error)
+/* A source for each part, if `bitroof report` made the file from several. */
+static void list_origins(br_report *report, const char *path)
 {
+    const br_table *results = &report->results;
+    for (int64_t row = 0; row < br_max(results->row_count, 1); row++) {
+        if (row > 0 && br_cells_agree(results, row - 1, results, row, "origin"))
+            continue;
+        br_add_row(&report->sources);
+        br_put_text(&report->sources, "file", path);
+        if (*br_get_text(results, row, "origin"))
+            br_put_text(&report->sources, "origin", br_get_text(results, row, "origin"));
+    }
+}
+
+/* Takes over the text. Rows without a workload are known by another of their columns. */
+static bitroof_status read_csv(char *text, const char *path, br_report *report, br_error *error)
+{
+    static const char *const signs[] = {
+        "workload|bytes_before|launch_s|kl_bits|in_band|copy_bytes_per_s", NULL};
     br_csv csv;
-    bitroof_status status = br_csv_open(&csv, path, (const char *const[]){"workload", NULL}, error);
+    bitroof_status status = br_csv_open_text(&csv, text, signs, error);
     if (status == BITROOF_INVALID_ARGUMENT)
-        br_error_set(error, NOT_RESULTS ": it is neither JSON, nor CSV with a workload column");
+        br_error_set(error, strstr(text, "fwd_M")
+                                ? "has torchao's columns, which name no recipe or device; run "
+                                  "roofline with --output instead of --outfile"
+                                : NOT_RESULTS
+                                ": it is neither JSON, nor CSV with a workload column");
     if (status == BITROOF_OK)
-        status = read_records(&csv, &report->results, error);
+        status = read_records(&csv, report, error);
     br_csv_close(&csv);
-    br_add_row(&report->sources);
-    br_put_text(&report->sources, "file", path);
+    list_origins(report, path);
     return status;
 }
 
+/* Takes over the text. */
 static bitroof_status read_any(char *text, const char *path, br_report *report, br_error *error)
 {
     const char *start = text + strspn(text, " \t\r\n");
-    if (strncmp(start, BR_PAGE_MARK, strlen(BR_PAGE_MARK)) == 0)
-        BR_TRY(read_page(text, path, report, error));
-    else if (*start == '{' || *start == '[')
-        BR_TRY(read_json(text, path, report, error));
-    else
-        BR_TRY(read_csv(path, report, error));
-    return br_report_ran_out_of_memory(report) ? br_no_memory(error) : BITROOF_OK;
+    const bool is_page = strncmp(start, BR_PAGE_MARK, strlen(BR_PAGE_MARK)) == 0;
+    if (!is_page && *start != '{' && *start != '[')
+        return read_csv(text, path, report, error);
+    const bitroof_status status = (is_page ? read_page : read_json)(text, path, report, error);
+    free(text);
+    return status;
 }
 
 bitroof_status br_read_report(const char *path, br_report *report, br_error *error)
 {
     char *text;
     *report = (br_report){0};
-    bitroof_status status = br_read_text(path, &text, error);
+    bitroof_status status = br_load_text(path, &text, error);
     if (status == BITROOF_OK)
         status = read_any(text, path, report, error);
-    free(text);
+    if (status == BITROOF_OK && br_report_ran_out_of_memory(report))
+        status = br_no_memory(error);
     if (status != BITROOF_OK)
         br_error_prefix(error, "%s", path);
     return status;
 }
 
+br_path br_unfinished_path(const char *path)
+{
+    br_path beside;
+    snprintf(beside.text, sizeof beside.text, "%s.partial", path);
+    return beside;
+}
+
+/* False without memory. A file that is not there counts as new, and fails when it is read. */
+static bool note_file(const char *path, br_saved_reports *list, bool *is_new)
+{
+    struct stat info;
+    char identity[48];
+    *is_new = true;
+    if (stat(path, &info) != 0)
+        return true;
+    snprintf(identity, sizeof identity, "%ju %ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
+    list->seen = list->seen ? list->seen : json_object();
+    *is_new = !json_object_get(list->seen, identity);
+    return json_object_set_new(list->seen, identity, json_true()) == 0;
+}
+
 static bitroof_status add_file(const char *path, br_saved_reports *list, br_error *error)
 {
-    for (int64_t i = 0; i < list->count; i++)
-        if (br_same_file(list->items[i].path, path))
-            return BITROOF_OK;
-    br_saved_report *grown = reallocarray(list->items, (size_t)list->count + 1, sizeof *grown);
+    bool is_new;
+    if (!note_file(path, list, &is_new))
+        return br_no_memory(error);
+    if (!is_new)
+        return BITROOF_OK;
+    if (br_check_input(path, error) != BITROOF_OK)
+        return br_error_prefix(error, "%s", path), BITROOF_INVALID_ARGUMENT;
+    br_saved_report *grown = br_with_room(list->items, list->count, &list->capacity, sizeof *grown);
     if (!grown)
         return br_no_memory(error);
     list->items = grown;
     br_saved_report *saved = &grown[list->count++];
-    *saved = (br_saved_report){.path = strdup(path)};
+    *saved = (br_saved_report){.path = strdup(path),
+                               .is_outdated = br_holds_content(br_unfinished_path(path).text)};
     return saved->path ? br_read_report(path, &saved->report, error) : br_no_memory(error);
 }
 
@@ -312,5 +451,6 @@ void br_free_reports(br_saved_reports *list)
         br_free_report(&list->items[i].report);
     }
     free(list->items);
+    json_decref(list->seen);
     *list = (br_saved_reports){0};
 }

@@ -28,7 +28,7 @@ static bool same_sweep(const br_report *a, const br_report *b)
 
 static bool starts_part(const br_saved_reports *files, int64_t file)
 {
-    for (int64_t i = 0; i < file; i++)
+    for (int64_t i = file - 1; i >= 0 && shard_count(&files->items[file].report); i--)
         if (same_sweep(&files->items[i].report, &files->items[file].report))
             return false;
     return true;
@@ -43,6 +43,17 @@ static void append_rows(br_table *table, const br_table *from, const char *origi
     }
 }
 
+/* With several parts, each caveat says whose it is. */
+static void append_caveats(br_report *report, const br_table *caveats, const char *origin)
+{
+    for (int64_t row = 0; row < caveats->row_count; row++) {
+        char text[1024];
+        snprintf(text, sizeof text, "%s%s%s", origin ? origin : "", origin ? ": " : "",
+                 br_get_text(caveats, row, "text"));
+        br_add_caveat(report, text);
+    }
+}
+
 /* Shards on like machines repeat their ceilings and their totals. */
 static void append_new_rows(br_table *table, const br_table *from)
 {
@@ -50,6 +61,8 @@ static void append_new_rows(br_table *table, const br_table *from)
                                        "recipe", "tokens", NULL};
     const int64_t known = table->row_count;
     for (int64_t row = 0; row < from->row_count; row++) {
+        if (row < known && br_rows_agree(table, row, from, row, keys))
+            continue;
         int64_t other = 0;
         while (other < known && !br_rows_agree(table, other, from, row, keys))
             other++;
@@ -117,9 +130,10 @@ static bitroof_status gather_shards(const br_saved_reports *files, int64_t first
         if (states[index] != MISSING)
             return br_invalid(error, "%s: another file is shard %" PRId64 " of this sweep too",
                               files->items[i].path, index);
-        states[index] = shard->incomplete ? UNFINISHED : WHOLE;
+        states[index] = shard->incomplete || files->items[i].is_outdated ? UNFINISHED : WHOLE;
         append_rows(results, &shard->results, NULL);
         append_rows(&part->sources, &shard->sources, NULL);
+        append_caveats(part, &shard->caveats, NULL);
         append_new_rows(&part->summary, &shard->summary);
         append_new_rows(&part->ceilings, &shard->ceilings);
     }
@@ -142,6 +156,12 @@ static bool sort_rows(const br_table *rows, br_table *sorted)
     return true;
 }
 
+static bool is_from_one_machine(const br_table *sources)
+{
+    return !br_column_varies(sources, "cpu") && !br_column_varies(sources, "device_name") &&
+           !br_column_varies(sources, "version");
+}
+
 static bitroof_status merge_shards(const br_saved_reports *files, int64_t first, br_report *part,
                                    br_error *error)
 {
@@ -155,7 +175,11 @@ static bitroof_status merge_shards(const br_saved_reports *files, int64_t first,
         note_gaps(part, states, count);
         if (!sort_rows(&results, &part->results) || br_report_ran_out_of_memory(part))
             status = br_no_memory(error);
-        br_total_measurements(&part->summary, &part->results);
+        if (is_from_one_machine(&part->sources))
+            br_total_measurements(&part->summary, &part->results);
+        else
+            br_add_caveat(part, "the shards come from different machines or versions of bitroof, "
+                                "so their times are not added up");
     }
     br_free_table(&results);
     free(states);
@@ -169,6 +193,7 @@ static void append_part(br_report *merged, const br_report *part, const char *or
     append_rows(&merged->summary, &part->summary, origin);
     append_rows(&merged->ceilings, &part->ceilings, origin);
     append_rows(&merged->sources, &part->sources, origin);
+    append_caveats(merged, &part->caveats, origin);
     merged->incomplete |= part->incomplete;
     bool explained = false;
     for (int64_t row = 0; row < part->sources.row_count; row++)

@@ -1,6 +1,7 @@
 #include "results/results.h"
 
 #include "io/output_file.h"
+#include "io/output_kind.h"
 #include "ops/validate.h"
 #include "results/row.h"
 
@@ -75,6 +76,7 @@ static writer *writer_for(const char *path)
 static bitroof_status write_file(const char *path, const br_report *report, br_error *error)
 {
     br_output_file file;
+    BR_TRY(br_check_replaceable(path, &br_result_output, error));
     BR_TRY(br_open_output(&file, path, error));
     writer_for(path)(file.stream, report);
     return br_commit_output(&file, error);

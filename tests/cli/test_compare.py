@@ -37,6 +37,34 @@ class Compare(CommandTest):
         )
         self.assertIn("Regression: 1 of 3 rows is over 10% slower", text)
 
+    def test_what_is_missing_from_new_is_no_pass(self):
+        whole = result_file([timing("a", 1), timing("b", 1)])
+        self.write("old.json", whole)
+        self.write("gone.json", result_file([timing("a", 1)]))
+        self.write("untimed.json", result_file([timing("a", 1), timing("b", 0)]))
+        self.write("stopped.json", {**whole, "complete": False})
+        self.bitroof("report", "stopped.json", "--output", "stopped.csv")
+        self.write("stale.json", whole)
+        self.write("stale.json.partial", {**whole, "complete": False})
+        for new in ("gone.json", "untimed.json", "stopped.json", "stopped.csv", "stale.json"):
+            for flags, status in [((), 1), (("--allow-missing",), 0)]:
+                with self.subTest(new=new, flags=flags):
+                    words = ("compare", "old.json", new, *flags)
+                    text = self.text(*words, status=status)
+                    self.assertIn("Incomplete: NEW", text)
+                    self.assertNotIn("no regression", text.lower())
+                    report = self.report(*words, status=status)
+                    self.assertEqual(report["summary"][0]["passed"], status == 0)
+        self.assertIn("No regression", self.text("compare", "gone.json", "old.json"))
+        self.write("slow.json", result_file([timing("a", 2)]))
+        self.bitroof("compare", "old.json", "slow.json", "--allow-missing", status=1)
+
+    def test_strict_fails_what_is_unclear(self):
+        old, new = self.runs("old", 0.2, a=1), self.runs("new", 0.2, a=1.3)
+        self.assertIn("Unclear: in 1 of 1", self.text("compare", old, new, "--strict", status=1))
+        quiet = self.runs("quiet", a=1)
+        self.assertIn("No regression", self.text("compare", quiet, quiet, "--strict"))
+
     def test_threshold(self):
         words = ("compare", self.runs("old", a=1), self.runs("new", a=1.2), "--threshold")
         for threshold, status in [("5%", 1), ("15", 1), ("0", 1), ("25%", 0), ("2.5e1", 0)]:
@@ -59,15 +87,16 @@ class Compare(CommandTest):
         self.write("old.json", result_file([timing("a", 1)]))
         rows = [timing("a", 1, isa="avx512")]
         self.write("new.json", result_file(rows, version="0.2.0", cpu="B CPU"))
-        text = unwrapped(self.text("compare", "old.json", "new.json"))
+        text = unwrapped(self.text("compare", "old.json", "new.json", "--output", "out.csv"))
         for fragment in ("was avx2, and is avx512", "0.2.0 in NEW", "A CPU in OLD, and B CPU"):
             self.assertIn(fragment, text)
+            self.assertIn(fragment, (self.folder / "out.csv").read_text())
 
     def test_like_isas_pair_up(self):
         self.write("old.json", result_file([timing("a", 9, isa="scalar"), timing("a", 1)]))
         self.write("new.json", result_file([timing("a", 1)]))
         self.assertEqual(
-            pick(self.rows("compare", "old.json", "new.json"), "isa", "change"),
+            pick(self.rows("compare", "old.json", "new.json", status=1), "isa", "change"),
             [("avx2", "same"), ("scalar", "only_old")],
         )
 

@@ -7,9 +7,13 @@ import resource
 import shlex
 import signal
 
-from command import PRESET, SMALL, CommandTest, environment, parse_json
+from command import PRESET, QUICK, SMALL, TINY_LLAMA, CommandTest, environment, parse_json
 
 MODEL = ("roofline", "--model", "deepseek-v3", *PRESET)
+GEMM = ("bench", "gemm", *SMALL, "--kernels", "bf16", *QUICK)
+TABLES = ("--tbe-num-tables", "1", "--tbe-num-embeddings", "99", "--tbe-batch-size", "4")
+TBE = ("bench", "tbe", *TABLES, *QUICK)
+OLD = '{"schema": 1, "results": []}'
 
 
 class OutputTest(CommandTest):
@@ -52,25 +56,19 @@ class Files(OutputTest):
         def limit_file_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-        path = self.write("out.json", "old")
+        path = self.write("out.json", OLD)
         result = self.bitroof(*MODEL, "--output", path, status=3, preexec_fn=limit_file_size)
         self.assertIn("out.json", result.stderr)
         self.assertIn("As predicted", result.stdout)
-        self.assertEqual(((self.folder / path).read_text(), self.files()), ("old", [path]))
+        self.assertEqual(((self.folder / path).read_text(), self.files()), (OLD, [path]))
 
     def test_failed_run_leaves_the_old_file(self):
-        path = self.write("out.json", "old")
+        path = self.write("out.json", OLD)
         self.assert_refused(("roofline", "--model", "absent.json", "--output", path), "absent.json")
-        self.assertEqual(((self.folder / path).read_text(), self.files()), ("old", [path]))
-
-    def test_input_is_not_overwritten(self):
-        path = self.write("shapes.csv", "M,K,N\n1,2,3\n")
-        words = ("roofline", "--shapes", path, *PRESET, "--output", f"./{path}")
-        self.assert_refused(words, "--output", "--shapes")
-        self.assertEqual((self.folder / path).read_text(), "M,K,N\n1,2,3\n")
+        self.assertEqual(((self.folder / path).read_text(), self.files()), (OLD, [path]))
 
     def test_link_and_mode_survive(self):
-        target = self.folder / self.write("target.json", "old")
+        target = self.folder / self.write("target.json", OLD)
         target.chmod(0o640)
         (self.folder / "link.json").symlink_to(target)
         self.bitroof(*MODEL, "--output", "link.json")
@@ -81,6 +79,76 @@ class Files(OutputTest):
         (self.folder / "link.json").symlink_to("absent.json")
         self.assert_refused((*MODEL, "--output", "link.json"), "link to absent.json")
         self.assertTrue((self.folder / "link.json").is_symlink())
+
+
+class Protection(OutputTest):
+    def contents(self):
+        return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
+    def assert_harmless(self, words, *fragments, **options):
+        before = self.contents()
+        with self.subTest(words):
+            self.assert_refused(words, *fragments, **options)
+            self.assertEqual(self.contents(), before)
+
+    def test_a_models_files_are_never_replaced(self):
+        snapshot = "hub/models--a--b/snapshots/abc"
+        self.write("hub/models--a--b/refs/main", "abc")
+        env = environment(HF_HUB_CACHE=self.folder / "hub")
+        for model, folder in (("m", "m"), ("a/b", snapshot)):
+            for name, content in (("config", TINY_LLAMA), ("tokenizer", {})):
+                path = self.write(f"{folder}/{name}.json", content)
+                words = ("roofline", "--model", model, *PRESET, "--output", path)
+                self.assert_harmless(words, path, "not a bitroof result", env=env)
+
+    def test_no_output_replaces_a_file_of_another_kind(self):
+        self.bitroof("trace", "generate", *TABLES, "--output", "t.pt")
+        for name, words in [
+            ("a.csv", (*MODEL, "--output", "a.csv")),
+            ("a.html", (*MODEL, "--output", "a.html")),
+            ("a.txt", (*MODEL, "--outfile", "a.txt")),
+            ("quantize_ops_benchmark.csv", (*GEMM, "--export-csv")),
+            ("quantize_ops_benchmark.html", (*GEMM, "--plot")),
+            ("a.json", ("calibrate", "--threads", "1", "--output", "a.json")),
+            ("a.yaml", ("trace", "fit", "t.pt", "--output", "a.yaml")),
+            ("a.pt", ("trace", "generate", *TABLES, "--output", "a.pt")),
+            ("a.pt.gz", ("trace", "generate", *TABLES, "--output", "a.pt.gz")),
+            ("b.json", (*TBE, "--dump-config", "b.json")),
+            ("c.json", (*TBE, "--bench-export-trace", "--bench-trace-url", "c.json")),
+        ]:
+            self.write(name, "workload,M,K,N\nmine,1,2,3\n")
+            self.assert_harmless(words, name, "exists and is not")
+            self.write(name, "")  # as mktemp leaves it
+            for _ in range(2):
+                self.bitroof(*words)
+        self.assert_harmless((*MODEL, "--output", "a.json"), "not a bitroof result")
+
+    def test_an_input_of_the_outputs_own_kind_is_kept_however_it_is_spelled(self):
+        self.bitroof("roofline", *SMALL, *PRESET, "--output", "rows.csv")
+        (self.folder / "soft.csv").symlink_to("rows.csv")
+        os.link(self.folder / "rows.csv", self.folder / "hard.csv")
+        for path in ("./rows.csv", "soft.csv", "hard.csv", f"../{self.folder.name}/rows.csv"):
+            for words in [
+                ("roofline", "--shapes", "rows.csv", *PRESET),
+                ("bench", "gemm", "--shapes", "rows.csv", "--resume"),
+                ("report", "."),
+                ("compare", "rows.csv", "rows.csv"),
+            ]:
+                self.assert_harmless((*words, "--output", path), "is an input", "--output")
+        self.bitroof(*TBE, "--dump-config", "w.json")
+        self.assert_harmless((*TBE, "--tbe-config", "w.json", "--dump-config", "./w.json"), "input")
+        self.assert_harmless(
+            ("bench", "tbe", "--tbe-config", "w.json", "--output", "w.json", "--resume"), "input"
+        )
+
+    def test_two_outputs_cannot_share_a_path(self):
+        chrome = ("--bench-export-trace", "--bench-trace-url")
+        for words in [
+            (*GEMM, "--export-csv", "--output", "quantize_ops_benchmark.csv"),
+            (*TBE, "--output", "a.json", "--dump-config", "./a.json"),
+            (*TBE, "--output", "forward.json", *chrome, "forward.json"),
+        ]:
+            self.assert_harmless(words, "writes", "too")
 
 
 class Streams(OutputTest):

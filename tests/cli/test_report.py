@@ -3,6 +3,7 @@
 import json
 
 from command import PRESET, QUICK, REPOSITORY, SMALL, CommandTest, pick
+from tensors import floats, normal, pack
 
 from results import HOSTILE_NAMES, result_file, timing
 
@@ -77,6 +78,55 @@ class Report(CommandTest):
         self.assertEqual(
             pick(self.rows("report", "excel.csv"), "time_s", "verified"), [(1.5e-6, True)]
         )
+
+    def test_a_spreadsheet_may_change_the_headings(self):
+        linear = ("bench", "linear", "--M", "16", "--K", "32", "--N", "32", *QUICK)
+        for words in (MODEL, linear, ("devices",)):
+            rows = self.rows(*words, "--output", "own.csv")
+            header, body = self.read("own.csv").split("\n", 1)
+            for change in (str.upper, str.lower, lambda text: text.replace("_", " ").title()):
+                self.write("saved.csv", f"{change(header)}\n{body}")
+                saved = self.rows("report", "saved.csv")
+                self.assertEqual([list(row) for row in saved], [list(row) for row in rows])
+                self.assertEqual(saved, self.rows("report", "own.csv"))
+
+    def test_every_csv_reads_back(self):
+        for words in [
+            ("quantize", TENSORS, "out.safetensors", "--format", "fused8"),
+            ("devices",),
+            ("bench", "dequantize", "--rows", "4", "--cols", "64", *QUICK),
+        ]:
+            own = self.rows(*words, "--output", f"{words[0]}.csv")
+            rows = self.rows("report", f"{words[0]}.csv")
+            self.assertEqual(pick(rows, "name"), pick(own, "name"))
+        self.bitroof(*GEMM, "--output", "gemm.json")
+        self.bitroof("report", "gemm.json", "bench.csv", "--output", "both.csv")
+        self.assertRegex(self.text("report", "both.csv"), "(?s)int8.*fused8")
+
+    def test_a_result_may_be_larger_than_other_text(self):
+        row = json.dumps(timing("a", 1)) + " " * (1 << 20)
+        self.write("large.json", '{"schema": 1, "results": [' + ",".join([row] * 65) + "]}")
+        self.assertEqual(len(self.rows("report", "large.json")), 65)
+
+    def test_a_fault_among_the_rows_is_named_by_its_line(self):
+        self.write("bad.json", '{"schema": 1, "results": [\n{"a": 1},\n{"a": 2}\n{"a": 3}]}')
+        self.assert_refused(("report", "bad.json"), "line 4")
+
+    def test_caveats_reach_every_form(self):
+        stacked = floats([2, 2, 2], range(8))
+        self.write("in.safetensors", pack({"w": normal(4, 48), "experts": stacked}))
+        for words, caveat in [
+            (("bench", "gemm", "--M", "1", "--K", "48", "--N", "8"), "so it is skipped"),
+            (("bench", "quantize", "--input", "in.safetensors"), "1 of the 2 weights are left out"),
+            (("bench", "quantize", "--input", "in.safetensors"), "mxfp4 skips 1 of the 1"),
+        ]:
+            for name in ("out.json", "out.csv", "out.html"):
+                with self.subTest(words=words, name=name):
+                    caveats = self.report(*words, *QUICK, "--output", name)["caveats"]
+                    self.assertIn(caveat, " ".join(caveats))
+                    self.assertIn(caveat, self.read(name))
+                    self.assertEqual(self.report("report", name)["caveats"], caveats)
+        self.assertIn(f"in NEW, {caveats[0]}", self.report("compare", name, name)["caveats"])
 
     def test_a_spreadsheets_sums_are_no_results(self):
         self.write(

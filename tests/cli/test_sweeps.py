@@ -1,9 +1,12 @@
 """--shard, --resume, and what a killed sweep leaves."""
 
 import json
+import os
+import signal
 import time
 
 from command import PRESET, QUICK, TINY_LLAMA, CommandTest, environment, pick
+from tensors import floats, pack
 
 GEMM = ("bench", "gemm", "--kernels", "bf16,int8", "--K", "64", "--N", "32", *QUICK)
 PREDICTION = ("roofline", "--model", "qwen3-0.6b", *PRESET)
@@ -87,6 +90,29 @@ class Shards(SweepTest):
         self.assertRegex(self.saved("all.json")["sources"][0]["gaps"], "^shards 1,4-6")
         self.write("copy.json", self.saved("3.json"))
         self.assert_refused(("report", *names, "copy.json"), "copy.json", "shard 3")
+
+    def test_csv_knows_its_shard(self):
+        for index in (0, 2):
+            self.bitroof(*GEMM, "--M", "1,2", "--shard", f"{index}/3", "--output", f"{index}.csv")
+        result = self.bitroof("report", "0.csv", "2.csv", "--output", "all.csv")
+        self.assertIn("shard 1 of 3 is missing", result.stdout)
+        self.assertFalse(self.report("report", "all.csv")["complete"])
+
+    def test_times_from_different_machines_are_not_added_up(self):
+        self.write("tiny.json", TINY_LLAMA)
+        names = self.shards((*MEASURED, *QUICK), 2)
+        other = self.saved(names[1])
+        self.write(names[1], {**other, "machine": {**other["machine"], "cpu": "Another"}})
+        merged = self.report("report", *names)
+        self.assertEqual(pick(merged["summary"], "b_fp8_e2e_s"), [(None,)] * 2)
+        self.assertIn("different machines", merged["caveats"][-1])
+
+    def test_shards_of_a_changed_file_do_not_complete_each_other(self):
+        words = ("roofline", "--model", "tiny.json", *PRESET)
+        self.shards(words, 2, 0)
+        self.write("tiny.json", TINY_LLAMA)
+        self.shards(words, 2, 1)
+        self.assertFalse(self.report("report", "0.json", "1.json")["complete"])
 
     def test_shards_of_different_sweeps_do_not_complete_each_other(self):
         self.shards(PREDICTION, 2, 0)
@@ -175,3 +201,96 @@ class Resume(SweepTest):
             before = (self.folder / name).read_bytes()
             self.assert_refused((*words, "--resume", "--output", name), name, fragment)
             self.assertEqual((self.folder / name).read_bytes(), before)
+
+
+class OtherInputs(SweepTest):
+    def assert_not_resumed(self, first, second, change=lambda: None):
+        for name in ("out.json", "out.csv"):
+            with self.subTest(second=second, name=name):
+                (self.folder / name).unlink(missing_ok=True)
+                for _ in range(2):
+                    self.bitroof(*first, "--resume", "--output", name)
+        change()
+        for name in ("out.json", "out.csv"):
+            with self.subTest(second=second, name=name):
+                before = (self.folder / name).read_bytes()
+                self.assert_refused((*second, "--resume", "--output", name), name, "its rows")
+                self.assertEqual((self.folder / name).read_bytes(), before)
+
+    def write_weights(self, name, last, tensor="w"):
+        self.write(name, pack({tensor: floats([4, 32], [*range(127), last])}))
+        os.utime(self.folder / name, (0, 0))
+
+    def test_tensors(self):
+        words = ("bench", "quantize", "--format", "fused8", *QUICK)
+        self.write_weights("a", 1)
+        self.write_weights("b", 2)
+        self.write_weights("c", 1, tensor="v")
+        first = (*words, "--input", "a")
+        for second in (("--input", "b"), ("--input", "c"), ("--rows", "4", "--cols", "32")):
+            self.assert_not_resumed(first, (*words, *second))
+        self.write_weights("copy", 1)
+        rows = self.rows(*words, "--input", "copy", "--resume", "--output", "out.json")
+        self.assertEqual(rows, self.saved("out.json")["results"])
+        self.assert_not_resumed(first, first, lambda: self.write_weights("a", 3))
+
+    def test_seed_and_machine(self):
+        words = (*GEMM, "--M", "1")
+        self.assert_not_resumed(words, (*words, "--seed", "1"))
+        saved = self.saved("out.json")
+        self.write("out.json", {**saved, "machine": {**saved["machine"], "cpu": "Another"}})
+        self.assert_refused((*words, "--resume", "--output", "out.json"), "another machine")
+
+    def test_models(self):
+        self.assert_not_resumed(PREDICTION, ("roofline", "--model", "qwen3-32b", *PRESET))
+        self.assert_not_resumed(PREDICTION, (*PREDICTION, "--fuse-layers"))
+        deeper = {**TINY_LLAMA, "intermediate_size": 144, "num_hidden_layers": 5}
+        words = (*MEASURED, *QUICK)
+        self.assert_not_resumed(words, words, lambda: self.write("tiny.json", deeper))
+
+    def test_traces(self):
+        generate = ("trace", "generate", *TBE[2:8], "--output", "t.pt")
+        self.bitroof(*generate)
+        words = ("bench", "tbe", "--trace", "t.pt", *QUICK)
+        self.assert_not_resumed(words, words, lambda: self.bitroof(*generate, "--seed", "1"))
+
+    def test_a_list_of_shapes_may_grow(self):
+        words = ("bench", "gemm", "--kernels", "bf16", "--shapes", "s.csv", *QUICK)
+        self.write("s.csv", "M,K,N\n1,32,32\n")
+        first = self.rows(*words, "--output", "out.json")
+        self.write("s.csv", "M,K,N\n1,32,32\n2,32,32\n")
+        self.assertEqual(self.rows(*words, "--resume", "--output", "out.json")[:-1], first)
+
+
+class RunningAgain(SweepTest):
+    LONG = (*GEMM, "--M", ",".join(map(str, range(1, 1000))))
+
+    def interrupt(self, name, how):
+        process = self.start(*self.LONG, "--export-csv", "--output", name)
+        while not (self.folder / f"{name}.partial").exists() and process.poll() is None:
+            time.sleep(0.002)
+        process.send_signal(how)
+        process.communicate()
+        return self.saved(f"{name}.partial")["results"]
+
+    def test_an_interrupted_run_loses_no_rows_of_either(self):
+        for name, how in [("out.json", signal.SIGINT), ("out.csv", signal.SIGKILL)]:
+            with self.subTest(name):
+                old = self.rows(*GEMM, "--M", "1,2000", "--export-csv", "--output", name)
+                files = [self.folder / name, self.folder / "quantize_ops_benchmark.csv"]
+                before = [file.read_bytes() for file in files]
+                new = self.interrupt(name, how)
+                self.assertEqual([file.read_bytes() for file in files], before)
+                self.assertIn("holds an earlier run", self.report("report", name)["caveats"][0])
+                sizes = ",".join(map(str, range(1, len(new) // 2 + 2)))
+                rows = self.rows(*GEMM, "--M", sizes, "--resume", "--output", name)
+                self.assertEqual((rows[:-4], rows[-2:]), (new, old[2:]))
+                self.assertEqual(self.rows("report", name), rows)
+                self.assertNotIn(f"{name}.partial", self.files())
+
+    def test_a_finished_run_replaces_both(self):
+        self.bitroof(*PREDICTION, "--output", "out.json")
+        self.interrupt("out.json", signal.SIGTERM)
+        rows = self.rows(*GEMM, "--M", "7", "--output", "out.json")
+        self.assertEqual(self.saved("out.json")["results"], rows)
+        self.assertNotIn("out.json.partial", self.files())

@@ -184,4 +184,4 @@ class ConfigTest(CommandTest):
     def test_the_config_is_not_overwritten(self):
         name = self.write("mine.json", FIXED.read_text())
         for flag in ("--dump-config", "--output"):
-            self.assert_refused(("bench", "tbe", "--tbe-config", name, flag, name), flag, "reads")
+            self.assert_refused(("bench", "tbe", "--tbe-config", name, flag, name), flag, name)

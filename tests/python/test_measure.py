@@ -119,6 +119,9 @@ class Measure(PackageTest):
         with self.assertRaises(TypeError):
             bitroof.save([{"time_s": object()}], path)
         self.assertEqual((self.files(), json.loads(path.read_text())), (["rows.json"], saved))
+        path.write_text('{"hidden_size": 64}')
+        self.refuses("not a bitroof result", bitroof.save, rows, path)
+        self.assertEqual(path.read_text(), '{"hidden_size": 64}')
 
     def test_a_locale_with_decimal_commas(self):
         self.write("source", COMMA_LOCALE)

@@ -3,7 +3,7 @@
 const CHANGES = [
   ["slower", "slower"],
   ["faster", "faster"],
-  ["same", "no regression"],
+  ["same", "within the threshold"],
   ["unclear", "too noisy to tell"],
   ["only_old", "only in OLD"],
   ["only_new", "only in NEW"],

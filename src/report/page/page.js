@@ -85,7 +85,7 @@ function buildAdvice({ title, items, caption }) {
   );
 }
 
-function buildPart(part, isFirst, gaps) {
+function buildPart(part, isFirst, caveats) {
   const {
     conclusion,
     details = [],
@@ -103,7 +103,9 @@ function buildPart(part, isFirst, gaps) {
     html("p", { class: "subject" }, part.title),
     html(isFirst ? "h1" : "h2", { class: "conclusion" }, conclusion),
     html("p", { class: "detail" }, details.filter(Boolean).join(" ")),
-    [...(isFirst ? gaps : []), ...warnings].map((text) => html("p", { class: "warning" }, text)),
+    [...new Set([...(isFirst ? caveats : []), ...warnings])].map((text) =>
+      html("p", { class: "warning" }, text),
+    ),
     tiles.length > 0 && html("div", { class: "tiles" }, tiles.map(tile)),
     advice?.items.length > 0 && buildAdvice(advice),
     figures.filter(Boolean),
@@ -163,8 +165,9 @@ function buildPage() {
     parts = partsOf(report),
     main = document.querySelector("main");
   if (!parts.length) parts.push({ rows: [], title: report.title });
+  const caveats = [...gapsOf(report), ...(report.caveats ?? []).map((text) => `Note: ${text}.`)];
   main.replaceChildren(
-    ...parts.map((part, index) => buildPart(part, index === 0, gapsOf(report))),
+    ...parts.map((part, index) => buildPart(part, index === 0, caveats)),
     buildSources(report, json),
   );
   document.title = `${visible(parts[0].title)} · bitroof`;
