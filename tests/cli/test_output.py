@@ -59,7 +59,7 @@ class Files(OutputTest):
         path = self.write("out.json", OLD)
         result = self.bitroof(*MODEL, "--output", path, status=3, preexec_fn=limit_file_size)
         self.assertIn("out.json", result.stderr)
-        self.assertIn("As predicted", result.stdout)
+        self.assertEqual(result.stdout, self.text(*MODEL))
         self.assertEqual(((self.folder / path).read_text(), self.files()), (OLD, [path]))
 
     def test_failed_run_leaves_the_old_file(self):

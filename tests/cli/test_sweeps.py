@@ -77,7 +77,10 @@ class Shards(SweepTest):
         self.assertEqual(len(merged["summary"]), 2)
         for total in merged["summary"]:
             rows = [row for row in merged["results"] if row["tokens"] == total["tokens"]]
-            times_s = [row["active_count"] * row["b_fp8_e2e_s"] for row in rows]
+            times_s = [
+                row["active_count"] * row["b_bf16_e2e_s" if row["stays_wide"] else "b_fp8_e2e_s"]
+                for row in rows
+            ]
             self.assert_close(total["b_fp8_e2e_s"], sum(times_s))
 
     def test_missing_shards_are_named(self):
