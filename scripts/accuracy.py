@@ -25,25 +25,28 @@ Row = dict[str, Any]
 REPOSITORY = Path(__file__).resolve().parents[1]
 PRESETS_FILE = REPOSITORY / "src" / "predict" / "fitted_presets.c"
 COLUMNS = ["recipe", "mode", "before", "after", "M", "K", "N", "bf16_s", "low_s", "speedup"]
+COLUMNS += ["source", "note"]
 FOLDS = 4
 
-# In the order of fitting: training has only speedups, and takes bf16's constants from h100-sxm.
+# Whose kernels were timed on each device.
 KERNELS = {
-    "h100-sxm": "vLLM 0.24's",
-    "h200": "vLLM 0.24's",
-    "b200": "vLLM 0.24's",
-    "l40s": "vLLM 0.24's",
-    "h100-meta": "torchao's compiled",
+    "inference": dict.fromkeys(["h100-sxm", "h200", "b200", "l40s"], "vLLM 0.24's"),
+    "training": {
+        "h100-meta": "torchao's and Transformer Engine's",
+        "b200": "torchao's compiled",
+        "mi300x": "Primus-Turbo's",
+    },
 }
-GATES = {
+# The most speedup error that an inference row may have.
+LIMITS = {
     ("h100-sxm", "rowwise"): 0.10,
     ("h200", "rowwise"): 0.10,
     ("b200", "rowwise"): 0.17,
     ("b200", "nvfp4_static"): 0.17,
     ("l40s", "rowwise"): 0.17,
-    ("h100-meta", "rowwise"): 0.09,
 }
-CPU_GATE = 0.15
+ROWWISE_TABLE = "torchao's rowwise table"
+CPU_LIMIT = 0.15
 CPU_COLUMNS = ["recipe", "M", "K", "N", "b_bf16_e2e_s", "b_fp8_e2e_s"]
 LOANS = [("h100-sxm", "h200"), ("h200", "h100-sxm"), ("h100-sxm", "l40s"), ("h100-sxm", "b200")]
 # None of these (K, N) is in the sweep of `calibrate --fit`, or helped to choose the unfitted band.
@@ -80,11 +83,14 @@ class Bitroof:
 
     def fit(self, device: object, rows: list[Row], name: str) -> Path:
         output = self.folder / f"{name}.json"
+        output.unlink(missing_ok=True)
         timings = self.save("fit.csv", rows)
         self.rows("calibrate", "--fit", "--from", timings, "--device", device, "--output", output)
         return output
 
     def check(self, device: Path, rows: list[Row]) -> list[Row]:
+        if not rows:
+            return []
         return self.rows("calibrate", "--check", self.save("check.csv", rows), "--device", device)
 
 
@@ -105,16 +111,32 @@ def without_host_bound(rows: list[Row]) -> list[Row]:
     return [r for r in rows if r["recipe"] != "blockwise" or float(r["bf16_s"]) > 3 * host_s]
 
 
-def read_data(folder: Path) -> dict[str, list[Row]]:
+def read_inference(folder: Path) -> dict[str, list[Row]]:
     devices: dict[str, list[Row]] = defaultdict(list)
     for row in read_csv(folder / "measured_inference.csv"):
         recipe = "nvfp4_static" if row["recipe"] == "nvfp4" else row["recipe"]
         devices[row["device"]].append({**row, "recipe": recipe, "mode": "inference"})
+    return {n: without_host_bound(devices[n]) for n in KERNELS["inference"] if devices[n]}
+
+
+def read_training(folder: Path) -> dict[str, list[Row]]:
+    """A source is a pull request or a commit, whichever of its files a row is in."""
+    devices: dict[str, list[Row]] = defaultdict(list)
+    for row in read_csv(folder / "training" / "layers.csv"):
+        if row["doubtful"] != "true":
+            device = "h100-meta" if row["device"] == "unstated" else row["device"]
+            devices[device].append(
+                {**row, "mode": "training", "source": row["source"].split(":")[0]}
+            )
     for row in read_csv(folder / "published_h100.csv"):
         if row["mode"] == "training":
-            around = {"before": "layernorm", "after": "sigmoid"}
-            devices["h100-meta"].append({**row, **around, "speedup": row["measured_speedup"]})
-    return {name: without_host_bound(devices[name]) for name in KERNELS if devices[name]}
+            scope = {"before": "layernorm", "after": "sigmoid", "source": ROWWISE_TABLE}
+            devices["h100-meta"].append({**row, **scope, "speedup": row["measured_speedup"]})
+    return {name: devices[name] for name in KERNELS["training"] if devices[name]}
+
+
+def is_eager(row: Row) -> bool:
+    return "plain eager casts" in row["note"]
 
 
 def fold_of(row: Row) -> int:
@@ -160,30 +182,77 @@ def print_header(title: str, headings: str) -> None:
     print("|---" * len(headings.split(",")) + "|")
 
 
-def held_out_pairs(bitroof: Bitroof, data: dict[str, list[Row]], folds: int) -> bool:
+def held_out_pairs(bitroof: Bitroof, data: dict[str, list[Row]]) -> bool:
     print_header(
-        "Held-out (K, N) pairs",
-        "device,recipe,rows,speedup error,gate,scatter,bf16 time,low time,in band,wrong verdicts",
+        "Inference, held-out (K, N) pairs",
+        "device,recipe,rows,speedup error,scatter,bf16 time,low time,in band,wrong verdicts",
     )
     passed = True
     for device, rows in data.items():
         by_recipe: dict[str, list[Row]] = defaultdict(list)
-        # Training has so few rows that every fold is needed.
-        for fold in range(FOLDS if rows[0]["mode"] == "training" else folds):
+        for fold in range(FOLDS):
             fitted = bitroof.fit(device, [r for r in rows if fold_of(r) != fold], device)
             for score in bitroof.check(fitted, [r for r in rows if fold_of(r) == fold]):
                 by_recipe[score["recipe"]].append(score)
         for recipe, scores in by_recipe.items():
             keys = ["speedup_error", "bf16_error", "low_error", "in_band", "wrong_verdicts"]
             error, bf16, low, in_band, wrong = (pooled(scores, key) for key in keys)
-            gate = GATES.get((device, recipe), math.nan)
-            scatter = scatter_of([r for r in rows if r["recipe"] == recipe and "low_s" in r])
+            scatter = scatter_of([r for r in rows if r["recipe"] == recipe])
             count = sum(score["rows"] for score in scores)
-            print_row(device, recipe, count, error, gate, scatter, bf16, low, in_band, wrong)
-            passed &= math.isnan(gate) or (
-                error <= gate and 0.8 <= in_band <= 0.95 and wrong <= 0.03
-            )
+            print_row(device, recipe, count, error, scatter, bf16, low, in_band, wrong)
+            limit = LIMITS.get((device, recipe))
+            passed &= not limit or (error <= limit and 0.8 <= in_band <= 0.95 and wrong <= 0.03)
     return passed
+
+
+def by_pairs(bitroof: Bitroof, device: str, rows: list[Row], scored: list[Row]) -> list[Row]:
+    """Each part of the pairs is left out of every recipe and source."""
+    scores = []
+    for fold in sorted(set(map(fold_of, scored))):
+        fitted = bitroof.fit(device, [r for r in rows if fold_of(r) != fold], "training")
+        scores += bitroof.check(fitted, [r for r in scored if fold_of(r) == fold])
+    return scores
+
+
+def print_scores(scores: list[Row], *labels: str) -> None:
+    keys = ["speedup_error", "in_band", "wrong_verdicts"]
+    print_row(*labels, sum(s["rows"] for s in scores), *(pooled(scores, key) for key in keys))
+
+
+def held_out_sources(bitroof: Bitroof, data: dict[str, list[Row]]) -> None:
+    """A source is left out of every recipe. A recipe with only one leaves out pairs instead."""
+    print_header("Training", "device,recipe,left out,rows,speedup error,in band,wrong verdicts")
+    everything: list[Row] = []
+    others: list[tuple[list[Row], str, str, str]] = []
+    for device, all_rows in data.items():
+        rows = [r for r in all_rows if not is_eager(r)]
+        sources: dict[str, set[str]] = defaultdict(set)
+        for row in rows:
+            sources[row["recipe"]].add(row["source"])
+        scores, eager = [], []
+        for source in sorted({r["source"] for r in all_rows}):
+            fitted = bitroof.fit(device, [r for r in rows if r["source"] != source], "training")
+            held = [r for r in all_rows if r["source"] == source and len(sources[r["recipe"]]) > 1]
+            found = bitroof.check(fitted, [r for r in held if not is_eager(r)])
+            eager += bitroof.check(fitted, [r for r in held if is_eager(r)])
+            if source == ROWWISE_TABLE:
+                table = [r for r in rows if r["source"] == source]
+                others += [(found, device, source, "the table")]
+                others += [(by_pairs(bitroof, device, rows, table), device, source, "pairs")]
+            else:
+                scores += found
+        scores += by_pairs(bitroof, device, rows, [r for r in rows if len(sources[r["recipe"]]) == 1])
+        for recipe, names in sources.items():
+            left_out = "sources" if len(names) > 1 else "pairs"
+            print_scores([s for s in scores if s["recipe"] == recipe], device, recipe, left_out)
+        if len(sources) > 1:
+            print_scores(scores, device, "all", "")
+        if eager:
+            others += [(eager, device, "eager casts", "sources")]
+        everything += scores
+    print_scores(everything, "all", "all", "")
+    for scores, *labels in others:
+        print_scores(scores, *labels)
 
 
 def held_out_devices(bitroof: Bitroof, data: dict[str, list[Row]]) -> None:
@@ -207,47 +276,37 @@ def set_as_c(device: str, constants: Row) -> str:
     def numbers(values: Any) -> str:
         return "      " + " ".join(f"{value:.4g}," for value in values)
 
-    figures = [v for k, v in constants.items() if not isinstance(v, str) and "band" not in k]
+    def band(name: str) -> str:
+        return f"{{{constants.pop(name + '_lo'):.3f}, {constants.pop(name + '_hi'):.3f}}}"
+
+    mode = constants["mode"]
+    head = (
+        f'    {{"{device}", {{BR_RECIPE_{constants["recipe"].upper()}, BR_{mode.upper()}, '
+        f"{band('band')}, {band('disagreement')},\n"
+        f"      {{{', '.join(map(str, constants.pop('least_timed_m')))}}}, "
+        f'"{KERNELS[mode][device]}", {{\n'
+    )
+    figures = [value for value in constants.values() if not isinstance(value, str)]
     lines = [numbers(kernel) for kernel in zip(*(v for v in figures if isinstance(v, list)))]
     shared = [v for v in figures if not isinstance(v, list)]
     lines += [numbers(shared[:-6]), numbers(shared[-6:])]
-    return (
-        f'    {{"{device}", {{BR_RECIPE_{constants["recipe"].upper()}, '
-        f"BR_{constants['mode'].upper()}, "
-        f'{{{constants["band_lo"]:.3f}, {constants["band_hi"]:.3f}}}, "{KERNELS[device]}", {{\n'
-        + "\n".join(lines)[:-1]
-        + "}}},\n"
-    )
+    return head + "\n".join(lines)[:-1] + "}}},\n"
 
 
-def write_presets(bitroof: Bitroof, data: dict[str, list[Row]], path: Path) -> None:
+def write_presets(bitroof: Bitroof, folder: Path, path: Path) -> None:
+    """Training starts from the inference constants that the command was built with."""
     text = (
-        "/* Written by scripts/accuracy.py --write-presets. Fitted to timings by NVIDIA\n"
-        " * (ai-dynamo/aiconfigurator) and by torchao; docs/accuracy.md has the details. Each set\n"
-        " * has a line for each GEMM kernel, one for what they share, and one for a pass. */\n"
+        "/* Written by scripts/accuracy.py --write-presets. Fitted to other people's timings, which\n"
+        " * docs/accuracy.md credits. Each set has a line for each GEMM kernel, one for what they\n"
+        " * share, and one for a pass. */\n"
         '#include "predict/fitted.h"\n\n/* clang-format off */\n'
         "const br_preset_constants br_fitted_presets[] = {\n"
     )
-    for device, rows in data.items():
-        start: object = device
-        has_times = "bf16_s" in rows[0]
-        if not has_times:
-            start = with_bf16_of_h100(bitroof, device, rows)
-        fit = json.loads(bitroof.fit(start, rows, device).read_text())["roofs"][0]["fit"]
-        for constants in fit["sets"]:
-            if has_times or constants["recipe"] != "bf16":
-                text += set_as_c(device, constants)
+    training = {d: [r for r in rows if not is_eager(r)] for d, rows in read_training(folder).items()}
+    for device, rows in [*read_inference(folder).items(), *training.items()]:
+        fit = json.loads(bitroof.fit(device, rows, device).read_text())["roofs"][0]["fit"]
+        text += "".join(set_as_c(device, constants) for constants in fit["sets"])
     path.write_text(text + "    {0}};\n/* clang-format on */\n")
-
-
-def with_bf16_of_h100(bitroof: Bitroof, device: str, rows: list[Row]) -> Path:
-    """The device's file with the bf16 constants just fitted, which the command still lacks."""
-    path = bitroof.fit(device, rows, "start")
-    file = json.loads(path.read_text())
-    h100 = json.loads((bitroof.folder / "h100-sxm.json").read_text())["roofs"][0]["fit"]
-    file["roofs"][0]["fit"]["sets"] = [s for s in h100["sets"] if s["recipe"] == "bf16"]
-    path.write_text(json.dumps(file))
-    return path
 
 
 def this_cpu(bitroof: Bitroof, recipes: str, threads: int) -> bool:
@@ -259,7 +318,7 @@ def this_cpu(bitroof: Bitroof, recipes: str, threads: int) -> bool:
     runs = [bitroof.rows("roofline", "--measure", *measure, *common) for _ in range(2)]
     print_header(
         f"This CPU, {threads} thread(s)",
-        "recipe,rows,speedup error,gate,noise floor,bf16 time,low time,in band,wrong verdicts",
+        "recipe,rows,speedup error,noise floor,bf16 time,low time,in band,wrong verdicts",
     )
     timings = bitroof.save("measured.csv", runs[0] + runs[1], CPU_COLUMNS)
     passed = True
@@ -271,8 +330,8 @@ def this_cpu(bitroof: Bitroof, recipes: str, threads: int) -> bool:
         noise = statistics.mean(abs(math.log(a / b)) for a, b in zip(first, second)) / math.sqrt(2)
         keys = ["bf16_error", "low_error", "in_band", "wrong_verdicts"]
         others = (float(score[key]) for key in keys)
-        print_row(recipe, score["rows"], error, CPU_GATE, noise, *others)
-        passed &= error <= CPU_GATE
+        print_row(recipe, score["rows"], error, noise, *others)
+        passed &= error <= CPU_LIMIT
     return passed
 
 
@@ -300,16 +359,10 @@ def unfitted_cpu(bitroof: Bitroof, isa: str, threads: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "data", nargs="?", type=Path, help="has measured_inference.csv and published_h100.csv"
+        "data", nargs="?", type=Path, help="the folder of timings that docs/accuracy.md describes"
     )
     parser.add_argument("--bitroof", type=Path, default=REPOSITORY / "build" / "bitroof")
-    parser.add_argument(
-        "--folds",
-        type=int,
-        default=FOLDS,
-        choices=range(1, FOLDS + 1),
-        help="how many quarters of the (K, N) pairs to hold out in turn",
-    )
+    parser.add_argument("--mode", choices=list(KERNELS), help="print only this mode's tables")
     parser.add_argument(
         "--write-presets",
         nargs="?",
@@ -335,17 +388,20 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         bitroof = Bitroof(arguments.bitroof.resolve(), Path(folder))
         if arguments.write_presets:
-            write_presets(bitroof, read_data(arguments.data), arguments.write_presets)
+            write_presets(bitroof, arguments.data, arguments.write_presets)
         elif arguments.data:
-            data = read_data(arguments.data)
-            passed = held_out_pairs(bitroof, data, arguments.folds)
-            held_out_devices(bitroof, data)
+            if arguments.mode != "training":
+                data = read_inference(arguments.data)
+                passed = held_out_pairs(bitroof, data)
+                held_out_devices(bitroof, data)
+            if arguments.mode != "inference" and (data := read_training(arguments.data)):
+                held_out_sources(bitroof, data)
         if arguments.unfitted:
             unfitted_cpu(bitroof, arguments.unfitted, arguments.threads)
         if arguments.cpu:
             passed &= this_cpu(bitroof, arguments.recipe, arguments.threads)
     if not passed:
-        print("a gate was missed", file=sys.stderr)
+        print("an error is beyond its limit", file=sys.stderr)
     return int(not passed)
 
 

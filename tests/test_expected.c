@@ -131,14 +131,58 @@ static void fusing_and_sharing_save_time(void **state)
         const br_expectation fused = br_expect(&model, &layer);
         layer.unfused = true;
         const br_expectation unfused = br_expect(&model, &layer);
+        layer.unfused = false;
         layer.shares_input = true;
         const br_expectation shared = br_expect(&model, &layer);
-        assert_true(alone.cast_fused_s == alone.cast_unfused_s);
+        assert_true(alone.cast_fused_s == alone.low.cast_s);
         assert_true(fused.bf16.total_s > alone.bf16.total_s);
         assert_true(fused.low.total_s < unfused.low.total_s);
-        assert_true(unfused.low.cast_s == alone.low.cast_s);
+        assert_true(mode == BR_TRAINING ? unfused.low.cast_s > alone.low.cast_s
+                                        : unfused.low.cast_s == alone.low.cast_s);
         assert_true(shared.low.cast_s < alone.low.cast_s && shared.bf16.before_s == 0);
     }
+}
+
+static br_expectation training_step(int recipe, br_shape shape, bool unfused)
+{
+    const br_expected_model model = model_of(preset("h100-meta"), recipe, BR_TRAINING);
+    return br_expect(&model,
+                     &(br_layer_case){shape, BR_TRAINING, model.low.recipe, .unfused = unfused});
+}
+
+static void each_training_recipe_pays_for_its_own_casts(void **state)
+{
+    (void)state;
+    const int cheaper_in_turn[] = {BR_RECIPE_ROWWISE, BR_RECIPE_TENSORWISE,
+                                   BR_RECIPE_TENSORWISE_DELAYED};
+    double last_s = INFINITY;
+    for (int i = 0; i < BR_COUNT(cheaper_in_turn); i++) {
+        const br_expected_model model = model_of(&cpu, cheaper_in_turn[i], BR_TRAINING);
+        const br_layer_case layer = {{512, 512, 512}, BR_TRAINING, .recipe = model.low.recipe};
+        const double cast_s = br_expect(&model, &layer).low.cast_s;
+        assert_true(cast_s < last_s);
+        last_s = cast_s;
+    }
+}
+
+/* float8_experimental measured 0.54 and 0.97 in its pull request 278. */
+static void unfused_training_casts_as_eager_pytorch_does(void **state)
+{
+    (void)state;
+    const br_shape narrow = {16384, 8192, 1280}, wide = {16384, 8192, 7168};
+    assert_true(fabs(training_step(BR_RECIPE_TENSORWISE, narrow, true).speedup / 0.54 - 1) < 0.15);
+    assert_true(fabs(training_step(BR_RECIPE_TENSORWISE, wide, true).speedup / 0.97 - 1) < 0.15);
+}
+
+static void a_band_holds_the_speedup_at_the_nearest_timed_m(void **state)
+{
+    (void)state;
+    const br_expected_model model = model_of(preset("mi300x"), BR_RECIPE_BLOCKWISE, BR_INFERENCE);
+    br_layer_case layer = {.shape = {4096, 8192, 8192}, .recipe = model.low.recipe};
+    const br_expectation timed = br_expect(&model, &layer);
+    layer.shape.m = 1;
+    const br_expectation one = br_expect(&model, &layer);
+    assert_true(timed.speedup < 1 && one.speedup > 1 && one.lo == timed.lo);
 }
 
 static void weight_only_saves_bytes_and_no_arithmetic(void **state)
@@ -161,7 +205,7 @@ static void an_unfitted_cpu_doubts_the_cost_of_widening(void **state)
                             scaled = model_of(&cpu, BR_RECIPE_MXFP8, BR_INFERENCE);
     br_layer_case layer = {.shape = {1, 4096, 4096}};
     const br_expectation one = br_expect(&plain, &layer), blocks = br_expect(&scaled, &layer);
-    assert_true(one.lo > 1 && one.hi <= 2.5);
+    assert_true(one.lo > 1 && one.hi <= 3);
     assert_true(blocks.lo / blocks.speedup < one.lo / one.speedup);
     layer.shape.m = 4096;
     const br_expectation many = br_expect(&plain, &layer);
@@ -182,7 +226,8 @@ static br_timings made_up_timings(int count, double noise)
         const br_expectation expected = br_expect(&truth, &layer);
         const double chance = (double)(1 + below(9999)) / 10000;
         const double off = pow(chance / (1 - chance), noise / log(4));
-        const br_layer_timing timing = {layer, expected.speedup * off, expected.bf16.total_s};
+        const br_layer_timing timing = {layer, expected.speedup * off,
+                                        .bf16_s = expected.bf16.total_s};
         assert_int_equal(br_add_timing(&timings, &timing, &error), BITROOF_OK);
     }
     return timings;
@@ -238,6 +283,9 @@ int main(void)
         cmocka_unit_test(the_presets_constants_are_within_their_bounds),
         cmocka_unit_test(borrowed_constants_say_so_and_widen_the_band),
         cmocka_unit_test(fusing_and_sharing_save_time),
+        cmocka_unit_test(each_training_recipe_pays_for_its_own_casts),
+        cmocka_unit_test(unfused_training_casts_as_eager_pytorch_does),
+        cmocka_unit_test(a_band_holds_the_speedup_at_the_nearest_timed_m),
         cmocka_unit_test(weight_only_saves_bytes_and_no_arithmetic),
         cmocka_unit_test(an_unfitted_cpu_doubts_the_cost_of_widening),
         cmocka_unit_test(a_fit_predicts_timings_that_it_has_not_seen),

@@ -73,10 +73,7 @@ static bitroof_status calibrate(br_run *run, br_targets *targets)
         add_arithmetic_rows(&run->report.results, &targets->items[i]);
     if (calibration.path[0])
         br_tell("kept in %s", calibration.path);
-    const char *output = br_value(&run->arguments, "output");
-    return output ? br_blame(&run->arguments, "output",
-                             br_write_device_file(output, &calibration.file, &run->error))
-                  : BITROOF_OK;
+    return br_save_calibration(&run->arguments, &calibration);
 }
 
 static bool is_about_fit(const br_run *run)

@@ -5,14 +5,13 @@
 #include "predict/fitted.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 const br_flag br_fit_flags[] = {
     {"fit", NULL, "Time a small sweep of layers, and fit the roofline's expected times to it."},
     {"from", "FILE.csv",
-     "Fit to these timings instead: columns M, K, N, bf16_s and low_s. --device may then be a "
-     "preset or a device file."},
+     "Fit to these timings instead: columns M, K, N, bf16_s and low_s (or _ms, _us). --device may "
+     "then be a preset or a device file."},
     {"check", "FILE.csv", "Score the expected times, after any --fit, against these timings."},
     {"recipe", "RECIPE,..",
      "Those to fit. The default is all of a file's, or rowwise, int8, mxfp4 and fp8_weight_only."},
@@ -26,6 +25,7 @@ typedef struct fit_job {
     br_timings_choice choice;
     br_timings timings[BR_MAX_TARGETS], check;
     br_fit fit;
+    const char *unwelcome; /* why the fit must not replace the one that this machine keeps */
 } fit_job;
 
 static const char *flag(const fit_job *job, const char *name)
@@ -96,9 +96,7 @@ static void add_scores(const fit_job *job, const br_subject *subject, const char
     for (int i = 0; i < BR_MAX_CONSTANT_SETS; i++) {
         const br_score *score = &scores[i / BR_MODE_COUNT][i % BR_MODE_COUNT];
         const br_recipe *recipe = &br_recipes[i / BR_MODE_COUNT];
-        br_expected_model model;
-        if (!score->rows ||
-            !br_choose_expected_model(&subject->device, recipe, i % BR_MODE_COUNT, &model))
+        if (!score->rows)
             continue;
         br_add_row(table);
         br_put_text(table, "device", subject->device.id);
@@ -112,9 +110,8 @@ static void add_scores(const fit_job *job, const br_subject *subject, const char
         br_put_real(table, "speedup_error", score->speedup_error);
         br_put_real(table, "bf16_error", score->bf16_error);
         br_put_real(table, "low_error", score->low_error);
-        const bool varies = model.origin == BR_UNFITTED; /* with the layer */
-        br_put_real(table, "band_lo", varies ? NAN : model.band.lo);
-        br_put_real(table, "band_hi", varies ? NAN : model.band.hi);
+        br_put_real(table, "band_lo", score->band.lo);
+        br_put_real(table, "band_hi", score->band.hi);
         br_put_real(table, "in_band", score->in_band);
         br_put_real(table, "wrong_verdicts", score->wrong_verdicts);
     }
@@ -134,7 +131,7 @@ static void warn_of_gaps(const br_timings *timings)
         if (i + 1 < BR_KERNEL_COUNT)
             snprintf(most, sizeof most, "to %" PRId64, br_kernel_most_rows[i]);
         if (!seen[i])
-            br_tell("no timing has M from %" PRId64 " %s, so times there are guesses", least, most);
+            br_tell("no timing has M from %" PRId64 " %s, so the band there is wider", least, most);
     }
 }
 
@@ -147,6 +144,24 @@ static int processors_of(const fit_job *job, int index)
                          : br_processors_of(&subject->device);
 }
 
+/* A busy machine gives timings that scatter, and that the kept fit predicts better than their own.
+ */
+static const char *objection(const fit_job *job, const br_fit *old, br_scores before, br_scores now)
+{
+    const double much_wider = 1.25;
+    for (int i = 0; old && i < old->count; i++) {
+        const br_constants *set = &old->sets[i];
+        const br_score *was = &before[set->recipe][set->mode], *is = &now[set->recipe][set->mode];
+        if (flag(job, "from") && strcmp(set->kernels, BR_OWN_KERNELS) == 0)
+            return "it is of bitroof's own kernels, which `roofline --measure` runs";
+        if (is->rows && was->speedup_error < is->speedup_error &&
+            is->band.hi / is->band.lo > much_wider * was->band.hi / was->band.lo)
+            return "it predicts these timings better than a fit to them does, as when the machine "
+                   "is busy";
+    }
+    return NULL;
+}
+
 /* Recipes that were fitted before and are not timed now keep their constants. */
 static bitroof_status fit_subject(fit_job *job, int index)
 {
@@ -154,14 +169,17 @@ static bitroof_status fit_subject(fit_job *job, int index)
     br_error *error = &job->run->error;
     const br_fit *old = subject->device.fit;
     job->fit = old && !old->borrowed ? *old : (br_fit){.processors = processors_of(job, index)};
-    br_scores scores;
+    br_scores before, scores;
     const char *from = flag(job, "from");
-    if (br_fit_timings(&subject->device, &job->timings[index],
-                       from ? "the timed library's" : "bitroof's", &job->fit, scores,
+    if (br_score_timings(&subject->device, &job->timings[index], before, error) != BITROOF_OK ||
+        br_fit_timings(&subject->device, &job->timings[index],
+                       from ? "the timed library's" : BR_OWN_KERNELS, &job->fit, scores,
                        error) != BITROOF_OK) {
         br_error_prefix(error, "%s%s", from ? "--from: " : "--fit", from ? from : "");
         return BITROOF_INVALID_ARGUMENT;
     }
+    if (is_local(job) && !job->unwelcome)
+        job->unwelcome = objection(job, old, before, scores);
     warn_of_gaps(&job->timings[index]);
     subject->device.fit = &job->fit;
     add_scores(job, subject, "left out", scores);
@@ -173,23 +191,31 @@ static bitroof_status save(fit_job *job)
 {
     br_run *run = job->run;
     const char *output = flag(job, "output");
+    if (job->unwelcome && !output)
+        return br_invalid(&run->error,
+                          "the fit in %s stays, since %s; --output FILE.json saves the new one",
+                          job->kept.path, job->unwelcome);
+    if (job->unwelcome) {
+        br_tell("the fit in %s stays, since %s", job->kept.path, job->unwelcome);
+        return br_save_calibration(&run->arguments, &job->kept);
+    }
     if (is_local(job))
         br_keep_calibration(&job->kept);
     if (job->kept.path[0])
         br_tell("kept in %s, where `bitroof roofline` finds it", job->kept.path);
     else if (!output)
         br_tell("the fit is not kept; --output FILE.json saves it for --device");
-    return output ? br_blame(&run->arguments, "output",
-                             br_write_device_file(output, &job->kept.file, &run->error))
-                  : BITROOF_OK;
+    return br_save_calibration(&run->arguments, &job->kept);
 }
 
 static bitroof_status check(fit_job *job)
 {
     br_scores scores;
     const br_subject *subject = &job->subjects.items[0];
-    BR_TRY(br_blame(&job->run->arguments, "check",
-                    br_score_timings(&subject->device, &job->check, scores, &job->run->error)));
+    if (br_score_timings(&subject->device, &job->check, scores, &job->run->error) != BITROOF_OK) {
+        br_error_prefix(&job->run->error, "--check: %s", flag(job, "check"));
+        return BITROOF_INVALID_ARGUMENT;
+    }
     add_scores(job, subject, "checked", scores);
     return BITROOF_OK;
 }
@@ -263,6 +289,7 @@ void br_print_fit(const br_run *run)
                        "%sThe band is the measured speedup over the expected one, and wrong counts "
                        "the verdicts of pays or loses that a timing contradicts.",
                        br_value(&run->arguments, "fit")
-                           ? "A fit's errors are on rows whose (K, N) was left out of it. "
+                           ? "A fit's errors are on rows whose source, or else whose (K, N), "
+                             "was left out of it. "
                            : "");
 }

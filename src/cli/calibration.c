@@ -130,6 +130,16 @@ bitroof_status br_calibrate(br_targets *targets, bool afresh, br_calibration *ca
     return BITROOF_OK;
 }
 
+bitroof_status br_save_calibration(const br_arguments *arguments, const br_calibration *calibration)
+{
+    const char *path = br_value(arguments, "output");
+    if (!path)
+        return BITROOF_OK;
+    const br_device_file *file = &calibration->file;
+    BR_TRY(br_blame(arguments, "output", br_check_replaces_own(path, file, arguments->error)));
+    return br_blame(arguments, "output", br_write_device_file(path, file, arguments->error));
+}
+
 bitroof_status br_load_roofs(br_targets *targets, br_error *error)
 {
     br_calibration calibration;

@@ -21,6 +21,10 @@ bitroof_status br_calibrate(br_targets *targets, bool afresh, br_calibration *ca
 /* Where that fails, says so and empties the path. */
 void br_keep_calibration(br_calibration *calibration);
 
+/* Writes the file to --output, if that is given and replaces nothing else. */
+bitroof_status br_save_calibration(const br_arguments *arguments,
+                                   const br_calibration *calibration);
+
 /* As br_calibrate, for a caller that needs only the targets' roofs. */
 bitroof_status br_load_roofs(br_targets *targets, br_error *error);
 

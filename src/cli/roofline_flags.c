@@ -17,7 +17,9 @@ const br_flag br_roofline_flags[] = {
      "layer's own from --model or from a file of --shapes, and layers that share an input share "
      "its cast."},
     {"after", "OP", "What takes the output: sigmoid, relu, gelu or residual."},
-    {"unfused", NULL, "Keep the cast a kernel of its own, where it could join a neighbour."},
+    {"unfused", NULL,
+     "Keep the cast a kernel of its own, where it could join a neighbour. In training on a GPU, "
+     "cast as eager PyTorch does."},
     {"tp", "N", "Shard the layers of --model over N ranks, as tensor parallelism does."},
     {"fuse-layers", NULL, "Join q, k and v of --model, and gate and up, as serving does."},
     {"measure", NULL, "Also run each layer, check it, and time it."},
@@ -94,7 +96,9 @@ static bitroof_status read_neighbours(const br_arguments *arguments, br_question
         return br_invalid(
             arguments->error,
             "--before auto needs the architecture: give --model, or --shapes with a column before");
-    if (question->unfused && !question->before && !question->follows_model &&
+    const char *device = br_value(arguments, "device");
+    const bool casts_eagerly = trains && device && strcmp(device, "cpu") != 0;
+    if (question->unfused && !casts_eagerly && !question->before && !question->follows_model &&
         !(trains && question->after && question->after != BR_RESIDUAL))
         return br_invalid(arguments->error,
                           "--unfused needs --before; without a producer the cast is alone anyway");

@@ -96,8 +96,9 @@ static void show_break_even(br_table *shown, const br_table *table, int64_t row)
 
 static bool has_cast_to_fuse(const br_table *table, int64_t row)
 {
-    return br_get_number(table, row, "expected_cast_fused_s") <
-           br_get_number(table, row, "expected_cast_unfused_s");
+    return (*br_get_text(table, row, "before") || *br_get_text(table, row, "after")) &&
+           br_get_number(table, row, "expected_cast_fused_s") <
+               br_get_number(table, row, "expected_cast_unfused_s");
 }
 
 /* `wanted` is NULL for all of them. */

@@ -1,8 +1,13 @@
 #include "io/device_file.h"
 
+#include "core/text.h"
 #include "io/fit_json.h"
 #include "io/output_file.h"
 #include "predict/fitted.h"
+#include "predict/layer_case.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
 
 enum { SCHEMA = 1 };
 
@@ -142,6 +147,46 @@ bitroof_status br_read_device_file(const char *path, br_device_file *device, br_
         status = read_device(root, device, error);
     json_decref(root);
     return within(path, status, error);
+}
+
+static bitroof_status check_holds(const br_device_file *device, const br_device_file *old,
+                                  br_error *error)
+{
+    if (strcmp(old->name, device->name) != 0)
+        return br_invalid(error, "describes another device, %s", old->name);
+    for (const br_roofs *was = old->roofs; was < old->roofs + old->count; was++) {
+        const br_roofs *roofs = br_find_roofs(device, was->isa, was->threads);
+        if (!roofs)
+            return br_invalid(error, "has roofs for another --isa or --threads");
+        const br_fit *had = br_find_fit(old, was), *fit = br_find_fit(device, roofs);
+        for (int i = 0; had && i < had->count; i++) {
+            const br_constants *set = &had->sets[i];
+            if (set->recipe != BR_RECIPE_BF16 &&
+                !(fit && br_find_constants(fit, set->recipe, set->mode)))
+                return br_invalid(error, "has a fit of %s for %s, which would be lost",
+                                  br_recipes[set->recipe].name, br_mode_names[set->mode]);
+        }
+    }
+    return BITROOF_OK;
+}
+
+bitroof_status br_check_replaces_own(const char *path, const br_device_file *device,
+                                     br_error *error)
+{
+    struct stat about;
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || about.st_size == 0)
+        return BITROOF_OK;
+    br_device_file *old = malloc(sizeof *old);
+    if (!old)
+        return br_no_memory(error);
+    bitroof_status status = br_read_device_file(path, old, error);
+    if (status == BITROOF_OK)
+        status = within(path, check_holds(device, old, error), error);
+    free(old);
+    if (status == BITROOF_INVALID_ARGUMENT)
+        br_append_text(error->message, sizeof error->message, "; ",
+                       "choose another name, or remove it first");
+    return status;
 }
 
 static json_t *with_rates(json_t *object, const br_bandwidth *level)

@@ -24,6 +24,10 @@ typedef struct br_device_file {
 extern const char *const br_access_keys[BR_ACCESS_COUNT];
 
 bitroof_status br_read_device_file(const char *path, br_device_file *device, br_error *error);
+/* Fails where writing `device` to the path would lose something else: a file of another kind or
+ * another device, or roofs or a fitted recipe that `device` has no newer version of. */
+bitroof_status br_check_replaces_own(const char *path, const br_device_file *device,
+                                     br_error *error);
 bitroof_status br_write_device_file(const char *path, const br_device_file *device,
                                     br_error *error);
 

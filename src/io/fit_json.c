@@ -30,6 +30,26 @@ static bitroof_status read_name(const json_t *set, const char *key, br_names nam
                 : br_invalid(error, "%s is missing", key);
 }
 
+/* Each of these may be absent. */
+static bitroof_status read_doubts(const json_t *set, br_constants *constants, br_error *error)
+{
+    const json_t *lo = json_object_get(set, "disagreement_lo"),
+                 *hi = json_object_get(set, "disagreement_hi"),
+                 *timed = json_object_get(set, "least_timed_m");
+    constants->disagreement = (br_band){1, 1};
+    if (lo && !read_between(lo, 1 / BR_WIDEST_BAND, 1, &constants->disagreement.lo))
+        return br_invalid(error, "disagreement_lo must be a number from %g to 1",
+                          1 / BR_WIDEST_BAND);
+    if (hi && !read_between(hi, 1, BR_WIDEST_BAND, &constants->disagreement.hi))
+        return br_invalid(error, "disagreement_hi must be a number from 1 to %g", BR_WIDEST_BAND);
+    for (size_t i = 0; timed && i < BR_KERNEL_COUNT; i++) {
+        double *m = &constants->least_timed_m[i];
+        if (!read_between(json_array_get(timed, i), 0, 0x1p53, m) || (*m > 0 && *m < 1))
+            return br_invalid(error, "least_timed_m must be a list of %d sizes", BR_KERNEL_COUNT);
+    }
+    return BITROOF_OK;
+}
+
 static bitroof_status read_set(const json_t *set, br_constants *constants, br_error *error)
 {
     int mode = BR_INFERENCE;
@@ -52,7 +72,27 @@ static bitroof_status read_set(const json_t *set, br_constants *constants, br_er
                                 : br_invalid(error, "%s must be a number from %g to %g", kind->name,
                                              kind->least, kind->most);
     }
-    return BITROOF_OK;
+    return read_doubts(set, constants, error);
+}
+
+/* A file may have one bf16 set for both modes. Each mode that has a recipe gets its own copy. */
+static bitroof_status pair_with_bf16(br_fit *fit, br_error *error)
+{
+    br_fit paired = {fit->processors, fit->borrowed, .count = 0};
+    for (const br_constants *set = fit->sets; set < fit->sets + fit->count; set++) {
+        const br_constants *own = br_find_constants(fit, BR_RECIPE_BF16, set->mode);
+        const br_constants *found = own ? own : br_find_constants(fit, BR_RECIPE_BF16, !set->mode);
+        if (!found || set->recipe < BR_FIRST_QUANTIZED_RECIPE)
+            continue;
+        br_constants bf16 = *found;
+        bf16.mode = set->mode;
+        br_put_constants(&paired, &bf16);
+        br_put_constants(&paired, set);
+    }
+    *fit = paired;
+    return fit->count
+               ? BITROOF_OK
+               : br_invalid(error, "sets must be a list that has the recipe bf16 and another");
 }
 
 bitroof_status br_fit_from_json(const json_t *object, br_fit *fit, br_error *error)
@@ -71,16 +111,20 @@ bitroof_status br_fit_from_json(const json_t *object, br_fit *fit, br_error *err
         }
         br_put_constants(fit, &constants);
     }
-    return br_find_constants(fit, BR_RECIPE_BF16, BR_INFERENCE)
-               ? BITROOF_OK
-               : br_invalid(error, "sets must be a list that has the recipe bf16");
+    return pair_with_bf16(fit, error);
 }
 
 static json_t *set_as_json(const br_constants *constants)
 {
-    json_t *set = json_pack("{ss ss ss sf sf}", "recipe", br_recipes[constants->recipe].name,
-                            "mode", br_mode_names[constants->mode], "kernels", constants->kernels,
-                            "band_lo", constants->band.lo, "band_hi", constants->band.hi);
+    json_t *timed = json_array();
+    for (int i = 0; i < BR_KERNEL_COUNT; i++)
+        timed = br_json_with_item(timed, json_integer((json_int_t)constants->least_timed_m[i]));
+    json_t *set =
+        json_pack("{ss ss ss sf sf sf sf so}", "recipe", br_recipes[constants->recipe].name, "mode",
+                  br_mode_names[constants->mode], "kernels", constants->kernels, "band_lo",
+                  constants->band.lo, "band_hi", constants->band.hi, "disagreement_lo",
+                  constants->disagreement.lo, "disagreement_hi", constants->disagreement.hi,
+                  "least_timed_m", timed);
     for (int i = 0; i < BR_KERNEL_CONSTANT_COUNT; i++) {
         json_t *list = json_array();
         for (int at = i; at < BR_IDLE_COST; at += BR_KERNEL_CONSTANT_COUNT)

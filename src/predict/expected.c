@@ -69,7 +69,7 @@ static double turned_cast_s(const br_side_model *low, br_passed matrix)
 /* The casts that are the same with or without fusion. */
 static double unfusable_casts_s(const br_side_model *low, const br_layer_case *layer)
 {
-    if (layer->mode == BR_INFERENCE || !low->recipe->x->scale_format)
+    if (layer->mode == BR_INFERENCE)
         return 0;
     const double w_s = low->values[BR_TRAINING_W_COST] *
                        (cast_s(low, w_of(layer), false) + turned_cast_s(low, w_of(layer)));
@@ -94,14 +94,44 @@ static bool joins_after(const br_layer_case *layer)
 
 static double fusable_casts_s(const br_side_model *low, const br_layer_case *layer, bool fused)
 {
-    if (!low->recipe->x->scale_format)
-        return 0;
     const double x_s =
         layer->shares_input ? 0 : cast_s(low, x_of(layer), fused && joins_before(layer));
     if (layer->mode == BR_INFERENCE)
         return x_s;
     return low->values[BR_TRAINING_X_COST] * x_s +
            cast_s(low, y_of(layer), fused && joins_after(layer));
+}
+
+/* Eager PyTorch takes abs, max, widening to fp32, scaling, clamping and narrowing as a kernel each,
+ * and then copies the codes into the other layout. These are the bytes that each moves. */
+static const double eager_passes[] = {4, 2, 6, 8, 8, 5, 2};
+
+static double eager_cast_s(const br_side_model *bf16, br_passed matrix)
+{
+    double sum_s = 0;
+    for (int i = 0; i < BR_COUNT(eager_passes); i++)
+        sum_s += br_expect_pass_s(bf16, matrix, eager_passes[i], false);
+    return sum_s;
+}
+
+/* Only a scale for the whole tensor lets both layouts share one cast. */
+static double eager_casts_s(const br_expected_model *model, const br_layer_case *layer)
+{
+    const br_recipe *recipe = model->low.recipe;
+    const double ways = recipe->x->block_rows == BITROOF_WHOLE_AXIS ? 1 : 2;
+    const double x_s = layer->shares_input ? 0 : eager_cast_s(&model->bf16, x_of(layer));
+    return ways * eager_cast_s(&model->bf16, w_of(layer)) +
+           (recipe->wide_weight_gradient ? 1 : ways) *
+               (x_s + eager_cast_s(&model->bf16, y_of(layer)));
+}
+
+static double all_casts_s(const br_expected_model *model, const br_layer_case *layer, bool fused)
+{
+    const br_side_model *low = &model->low;
+    if (!low->recipe->x->scale_format)
+        return 0;
+    const double own_s = unfusable_casts_s(low, layer) + fusable_casts_s(low, layer, fused);
+    return model->casts_eagerly && !fused ? fmax(own_s, eager_casts_s(model, layer)) : own_s;
 }
 
 static double neighbour_s(const br_side_model *bf16, const br_layer_case *layer,
@@ -160,9 +190,34 @@ double br_expect_bf16_s(const br_expected_model *model, const br_layer_case *lay
 
 double br_expect_low_s(const br_expected_model *model, const br_layer_case *layer)
 {
-    const double casts_s = unfusable_casts_s(&model->low, layer) +
-                           fusable_casts_s(&model->low, layer, !layer->unfused);
+    const double casts_s = all_casts_s(model, layer, !layer->unfused);
     return expect_side(&model->low, &model->bf16, layer, casts_s).total_s;
+}
+
+/* That of a layer with no casts at all. */
+#define LEAST_SOURCE_WEIGHT 0.2
+
+double br_source_weight(const br_expected_model *model, const br_layer_case *layer)
+{
+    return LEAST_SOURCE_WEIGHT +
+           all_casts_s(model, layer, !layer->unfused) / br_expect_low_s(model, layer);
+}
+
+/* M itself where timings cover it, or where nothing is known of the timings. */
+static int64_t nearest_timed_m(const br_expected_model *model, int64_t m)
+{
+    const double *least = model->least_timed_m;
+    const int own = br_kernel_for(m);
+    int below = own - 1, above = own;
+    while (below >= 0 && least[below] == 0)
+        below--;
+    while (above < BR_KERNEL_COUNT && least[above] == 0)
+        above++;
+    if (above == own && below >= 0)
+        return m;
+    if (above < BR_KERNEL_COUNT)
+        return br_max(m, (int64_t)least[above]);
+    return below >= 0 ? (int64_t)least[below] : m;
 }
 
 /* No grouped GEMM went into any fit. */
@@ -170,26 +225,45 @@ double br_expect_low_s(const br_expected_model *model, const br_layer_case *laye
 
 /* Widening narrow weights can slow the low side. Wide ones can slow bf16 in the same way, but that
  * cannot make the gain much more than the ratio of the bytes or of the peaks. */
-br_band br_expect_band(const br_expected_model *model, const br_layer_case *layer, double bf16_s,
-                       double low_s)
+static br_band band_around(const br_expected_model *model, const br_layer_case *layer,
+                           double bf16_s, double low_s)
 {
     const double doubt = layer->group > 1 ? GROUP_DOUBT : 1, speedup = bf16_s / low_s;
     const double widening_s = model->widening_s * (double)layer->shape.k * (double)layer->shape.n *
                               (layer->mode == BR_TRAINING ? 2 : 1);
     const double best = fmax(speedup, fmax(model->bf16.w_bytes / model->low.w_bytes,
                                            model->low.ops_per_s / model->bf16.ops_per_s));
-    const br_band band = {model->band.lo / doubt, model->band.hi * doubt};
+    br_band band = {model->band.lo / doubt, model->band.hi * doubt};
+    if (model->disagreement.lo < model->disagreement.hi) {
+        const double weight = br_source_weight(model, layer);
+        band.lo *= pow(model->disagreement.lo, weight);
+        band.hi *= pow(model->disagreement.hi, weight);
+    }
     return (br_band){bf16_s / (low_s / band.lo + widening_s),
                      fmin((bf16_s * band.hi + widening_s) / low_s, best * band.hi)};
 }
 
+/* At an M that no timing covers, the kernels may be no better or worse than where they were timed,
+ * so the band also holds the band there. But nothing spares training with few rows its casts of w.
+ */
+br_band br_expect_band(const br_expected_model *model, const br_layer_case *layer, double bf16_s,
+                       double low_s)
+{
+    const br_band band = band_around(model, layer, bf16_s, low_s);
+    br_layer_case timed = *layer;
+    timed.shape.m = nearest_timed_m(model, layer->shape.m);
+    if (timed.shape.m == layer->shape.m)
+        return band;
+    const br_band there =
+        band_around(model, &timed, br_expect_bf16_s(model, &timed), br_expect_low_s(model, &timed));
+    return (br_band){fmin(band.lo, there.lo),
+                     layer->mode == BR_TRAINING ? band.hi : fmax(band.hi, there.hi)};
+}
+
 br_expectation br_expect(const br_expected_model *model, const br_layer_case *layer)
 {
-    const double unfusable_s = unfusable_casts_s(&model->low, layer);
-    const double unfused_s = unfusable_s + fusable_casts_s(&model->low, layer, false);
-    const double fused_s = joins_before(layer) || joins_after(layer)
-                               ? unfusable_s + fusable_casts_s(&model->low, layer, true)
-                               : unfused_s;
+    const double unfused_s = all_casts_s(model, layer, false);
+    const double fused_s = all_casts_s(model, layer, true);
     const br_expected_side bf16 = expect_side(&model->bf16, &model->bf16, layer, 0);
     const br_expected_side low =
         expect_side(&model->low, &model->bf16, layer, layer->unfused ? unfused_s : fused_s);

@@ -19,7 +19,10 @@ typedef struct br_side_model {
 /* For one device, recipe and mode. Choose it once, and use it for every shape. */
 typedef struct br_expected_model {
     br_side_model bf16, low;
-    br_band band;
+    br_band band, disagreement;
+    double least_timed_m[BR_KERNEL_COUNT];
+    bool
+        casts_eagerly; /* an unfused training step is PyTorch's, with a kernel for each operation */
     double widening_s; /* for each weight: doubt beyond the band, on a CPU that is not fitted */
     br_origin origin;
     char kernels[64];    /* whose they are: "vLLM 0.24's" */
@@ -49,8 +52,9 @@ typedef struct br_expected_side {
 
 typedef struct br_expectation {
     br_expected_side bf16, low;
-    /* low.cast_s is one of the two. They are equal where no cast has a producer to join. A producer
-     * that hands its values over need not store them, so fusing can shorten low.before_s too. */
+    /* low.cast_s is one of the two. They are equal where no cast has a producer to join, unless
+     * the unfused casts are eager. A producer that hands its values over need not store them, so
+     * fusing can shorten low.before_s too. */
     double cast_fused_s, cast_unfused_s;
     double speedup, lo, hi;
 } br_expectation;
@@ -61,6 +65,10 @@ br_expectation br_expect(const br_expected_model *model, const br_layer_case *la
 /* The speedups between which nine measurements in ten should lie, given the two sides' totals. */
 br_band br_expect_band(const br_expected_model *model, const br_layer_case *layer, double bf16_s,
                        double low_s);
+
+/* Libraries differ most in their casts, so their disagreement is raised to this power, which grows
+ * with the casts' share of the layer's time. */
+double br_source_weight(const br_expected_model *model, const br_layer_case *layer);
 
 /* Only one side's total, which is all that a fit needs. */
 double br_expect_bf16_s(const br_expected_model *model, const br_layer_case *layer);

@@ -40,7 +40,8 @@ const br_constant_kind *br_constant_kind_of(int constant)
 
 br_constants br_unfitted_constants(bool is_gpu)
 {
-    br_constants constants = {.band = {0.8, 1.25}, .kernels = "bitroof's"};
+    br_constants constants = {
+        .band = {1 / 1.5, 1.5}, .disagreement = {1, 1}, .kernels = BR_OWN_KERNELS};
     for (int i = 0; i < BR_CONSTANT_COUNT; i++) {
         const br_constant_kind *kind = br_constant_kind_of(i);
         constants.values[i] = is_gpu ? kind->on_gpu : kind->on_cpu;
@@ -55,8 +56,7 @@ br_constants br_unfitted_constants(bool is_gpu)
 const br_constants *br_find_constants(const br_fit *fit, int recipe, br_mode mode)
 {
     for (int i = 0; i < fit->count; i++)
-        if (fit->sets[i].recipe == recipe &&
-            (fit->sets[i].mode == mode || recipe == BR_RECIPE_BF16))
+        if (fit->sets[i].recipe == recipe && fit->sets[i].mode == mode)
             return &fit->sets[i];
     return NULL;
 }

@@ -55,12 +55,24 @@ typedef struct br_band {
 
 #define BR_WIDEST_BAND 100.0
 
-/* One recipe's kernels in one mode. bf16 has one set, for both modes. */
+/* How far a band grows, as a factor on each side, where the constants are another's.
+ * docs/accuracy.md compares them with held-out devices. */
+#define BR_OTHER_DEVICE 1.12
+#define BR_OTHER_ARCHITECTURE 1.5
+#define BR_OTHER_RECIPE 1.25
+#define BR_OTHER_MODE 1.25
+
+#define BR_OWN_KERNELS "bitroof's"
+
+/* One recipe's kernels in one mode. They give the timed speedups only over the bf16 set of the same
+ * device and mode, so the two are always used together. */
 typedef struct br_constants {
     int recipe; /* an index of br_recipes */
     br_mode mode;
     br_band band;
-    char kernels[64]; /* whose they are */
+    br_band disagreement; /* of the timings' sources, beyond the band: see br_source_weight */
+    double least_timed_m[BR_KERNEL_COUNT]; /* 0 for a kernel that no timing ran */
+    char kernels[64];                      /* whose they are */
     double values[BR_CONSTANT_COUNT];
 } br_constants;
 

@@ -2,17 +2,26 @@
 
 #include "core/array.h"
 #include "measure/statistics.h"
+#include "predict/expected_kernels.h"
 #include "predict/fit_solver.h"
+#include "predict/fitted.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NO_FOLD = -1 };
+/* The first folds hold (K, N) pairs, and the others a source each. */
+enum { NO_FOLD = -1, MOST_SOURCES = 8, FOLD_COUNT = BR_FIT_FOLDS + MOST_SOURCES };
+enum { ROWS_FOR_TILES = 100 };
 
 /* No timing repeats better than this, whatever a few rows suggest. */
 #define NARROWEST_BAND 1.02
+
+/* The pull towards the first guess. It is firm where the rows are too few or too alike to choose
+ * tiles from, and must only adjust constants that other timings gave. */
+#define WEAK_PRIOR 0.04
+#define FIRM_PRIOR 0.3
 
 bitroof_status br_add_timing(br_timings *timings, const br_layer_timing *timing, br_error *error)
 {
@@ -37,7 +46,7 @@ void br_free_timings(br_timings *timings)
 typedef struct row {
     const br_layer_timing *timing;
     int fold;
-    double bf16_s, low_s;
+    double bf16_s, low_s, source_weight;
 } row;
 
 /* The rows of one recipe and mode, in the order of their (K, N). */
@@ -46,6 +55,7 @@ typedef struct group {
     br_mode mode;
     row *rows;
     int64_t count, pairs;
+    int sources; /* 0 where none is named */
 } group;
 
 typedef struct fitting {
@@ -68,11 +78,41 @@ static int compare_rows(const void *first, const void *second)
                           br_order_of(a->layer.shape.k, b->layer.shape.k),
                           br_order_of(a->layer.shape.n, b->layer.shape.n),
                           br_order_of(a->layer.shape.m, b->layer.shape.m),
-                          (a->speedup > b->speedup) - (a->speedup < b->speedup)};
+                          (a->speedup > b->speedup) - (a->speedup < b->speedup),
+                          (a->source > b->source) - (a->source < b->source)};
     for (int i = 0; i < BR_COUNT(orders); i++)
         if (orders[i])
             return orders[i];
     return 0;
+}
+
+/* Sources beyond the last share its place. */
+static int source_index(const uint64_t *seen, int count, const row *each)
+{
+    int index = 0;
+    while (index < count && index + 1 < MOST_SOURCES && seen[index] != each->timing->source)
+        index++;
+    return index;
+}
+
+/* Each source is left out whole, unless it has so many of the rows that a fit to the rest would be
+ * nothing like the final one. */
+static void fold_by_source(group *rows)
+{
+    uint64_t seen[MOST_SOURCES];
+    int64_t sizes[MOST_SOURCES] = {0};
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const int index = source_index(seen, rows->sources, each);
+        if (sizes[index]++ == 0)
+            seen[rows->sources++] = each->timing->source;
+    }
+    for (row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const int index = source_index(seen, rows->sources, each);
+        if (5 * sizes[index] <= 4 * rows->count)
+            each->fold = BR_FIT_FOLDS + index;
+    }
+    if (rows->sources == 1 && rows->rows[0].timing->source == 0)
+        rows->sources = 0;
 }
 
 static void make_groups(fitting *job, const br_timings *timings)
@@ -85,13 +125,51 @@ static void make_groups(fitting *job, const br_timings *timings)
         const br_layer_case *layer = &next->timing->layer;
         if (!last || last->recipe != layer->recipe || last->mode != layer->mode) {
             last = &job->groups[job->group_count++];
-            *last = (group){layer->recipe, layer->mode, next, 0, 0};
+            *last = (group){layer->recipe, layer->mode, .rows = next};
         }
         last->pairs += last->count++ == 0 || next[-1].timing->layer.shape.k != layer->shape.k ||
                        next[-1].timing->layer.shape.n != layer->shape.n;
         /* The second term keeps a fold from getting the same N of every K on a grid. */
         next->fold = (int)((last->pairs - 1 + (last->pairs - 1) / BR_FIT_FOLDS) % BR_FIT_FOLDS);
     }
+    for (int i = 0; i < job->group_count; i++)
+        fold_by_source(&job->groups[i]);
+}
+
+/* Measured peaks are not exact, and a cache is faster than memory. No kernel is so slow that it
+ * could be taken for a time in the wrong unit, once it is allowed a launch. */
+static bitroof_status check_time(const br_device *device, const br_layer_timing *timing,
+                                 const br_recipe *recipe, double time_s, br_error *error)
+{
+    const double beyond_peak = 2, beyond_memory = 30, slowest = 200, launch_s = 1e-5;
+    const br_shape shape = timing->layer.shape;
+    const double m = (double)shape.m, k = (double)shape.k, n = (double)shape.n;
+    const double gemms = timing->layer.mode == BR_TRAINING ? 3 : 1;
+    const double compute_s = gemms * 2 * m * k * n / device->ops_per_s[recipe->arithmetic];
+    const double bytes = (m * k + k * n) * br_format_of(recipe->w->format)->bits / 8 + 2 * m * n;
+    const double memory_s = gemms * bytes / device->bytes_per_s, roof_s = fmax(compute_s, memory_s);
+    const bool too_fast = time_s < fmax(compute_s / beyond_peak, memory_s / beyond_memory);
+    if (!too_fast && time_s < slowest * (roof_s + launch_s))
+        return BITROOF_OK;
+    return br_invalid(error,
+                      "line %" PRId64 ": %s takes %.3g seconds, but the roofs of %s allow %.3g; %s",
+                      timing->line, recipe->name, time_s, device->id, roof_s,
+                      too_fast ? "was it timed on another --device, or without waiting for it?"
+                               : "for other units, name the columns bf16_ms and low_ms, or bf16_us "
+                                 "and low_us; for another device, give --device");
+}
+
+static bitroof_status check_timing(const br_device *device, const br_layer_timing *timing,
+                                   br_error *error)
+{
+    const br_recipe *recipe = timing->layer.recipe;
+    if (device->ops_per_s[recipe->arithmetic] <= 0)
+        return br_invalid(error, "recipe: %s needs %s arithmetic, which %s lacks", recipe->name,
+                          br_arithmetic_names[recipe->arithmetic], device->id);
+    if (!timing->line || timing->bf16_s == 0)
+        return BITROOF_OK;
+    BR_TRY(check_time(device, timing, &br_recipes[BR_RECIPE_BF16], timing->bf16_s, error));
+    return check_time(device, timing, recipe, timing->bf16_s / timing->speedup, error);
 }
 
 static bitroof_status start(fitting *job, const br_timings *timings, br_error *error)
@@ -102,12 +180,9 @@ static bitroof_status start(fitting *job, const br_timings *timings, br_error *e
     job->ratios = calloc(count, sizeof *job->ratios);
     if (!job->rows || !job->points || !job->ratios)
         return br_no_memory(error);
+    for (int64_t i = 0; i < timings->count; i++)
+        BR_TRY(check_timing(&job->device, &timings->items[i], error));
     make_groups(job, timings);
-    for (const group *each = job->groups; each < job->groups + job->group_count; each++)
-        if (job->device.ops_per_s[each->recipe->arithmetic] <= 0)
-            return br_invalid(error, "recipe: %s needs %s arithmetic, which %s lacks",
-                              each->recipe->name, br_arithmetic_names[each->recipe->arithmetic],
-                              job->device.id);
     return BITROOF_OK;
 }
 
@@ -122,6 +197,7 @@ static void expect_row(const br_expected_model *model, row *each)
 {
     each->bf16_s = br_expect_bf16_s(model, &each->timing->layer);
     each->low_s = br_expect_low_s(model, &each->timing->layer);
+    each->source_weight = br_source_weight(model, &each->timing->layer);
 }
 
 static br_score score_of(const group *rows, const br_expected_model *model)
@@ -133,6 +209,8 @@ static br_score score_of(const group *rows, const br_expected_model *model)
         const double bf16_s = each->timing->bf16_s;
         const br_band band = br_expect_band(model, &each->timing->layer, each->bf16_s, each->low_s);
         sums.speedup_error += fabs(speedup / measured - 1);
+        sums.band.lo += band.lo / speedup;
+        sums.band.hi += band.hi / speedup;
         sums.in_band += band.lo <= measured && measured <= band.hi;
         sums.wrong_verdicts += (band.lo > 1 && measured < 1) || (band.hi < 1 && measured > 1);
         if (bf16_s > 0) {
@@ -146,53 +224,113 @@ static br_score score_of(const group *rows, const br_expected_model *model)
                       sums.speedup_error / count,
                       timed ? sums.bf16_error / timed : NAN,
                       timed ? sums.low_error / timed : NAN,
+                      {sums.band.lo / count, sums.band.hi / count},
                       sums.in_band / count,
                       sums.wrong_verdicts / count};
 }
 
 /* Of n ratios, the j-th from each end leaves j / (n + 1) of future ones beyond it. */
-static br_band band_of(const group *rows, double *ratios)
+static br_band nine_in_ten(double *ratios, int64_t count, double narrowest)
 {
-    for (int64_t i = 0; i < rows->count; i++)
-        ratios[i] = rows->rows[i].timing->speedup * rows->rows[i].low_s / rows->rows[i].bf16_s;
-    br_sort_reals(ratios, rows->count);
-    const int64_t beyond = lround(0.05 * (double)(rows->count + 1)) - 1;
-    return (br_band){fmax(1 / BR_WIDEST_BAND, fmin(ratios[beyond], 1 / NARROWEST_BAND)),
-                     fmin(BR_WIDEST_BAND, fmax(ratios[rows->count - 1 - beyond], NARROWEST_BAND))};
+    br_sort_reals(ratios, count);
+    const int64_t beyond = br_max(lround(0.05 * (double)(count + 1)) - 1, 0);
+    return (br_band){fmax(1 / BR_WIDEST_BAND, fmin(ratios[beyond], 1 / narrowest)),
+                     fmin(BR_WIDEST_BAND, fmax(ratios[count - 1 - beyond], narrowest))};
 }
 
-static void keep(fitting *job, const br_side_model *side, br_mode mode, br_band band)
+/* Timings that name their sources are other people's, so the user's machine is another device. What
+ * their errors have beyond that band is disagreement. A few rows cannot show their own scatter. */
+static void find_band(const group *rows, double *ratios, br_constants *set)
 {
-    br_constants set = {(int)(side->recipe - br_recipes), mode, band, "", {0}};
+    const double narrowest = rows->count < BR_FIT_LEAST_ROWS && rows->sources < 2 ? BR_OTHER_RECIPE
+                             : rows->sources                                      ? BR_OTHER_DEVICE
+                                                                                  : NARROWEST_BAND;
+    int64_t count = 0;
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const double ratio = each->timing->speedup * each->low_s / each->bf16_s;
+        const double inside = fmax(1 / narrowest, fmin(narrowest, ratio));
+        if (rows->sources < 2 || each->fold >= BR_FIT_FOLDS)
+            ratios[count++] = rows->sources ? pow(ratio / inside, 1 / each->source_weight) : ratio;
+    }
+    set->band =
+        rows->sources ? (br_band){1 / narrowest, narrowest} : nine_in_ten(ratios, count, narrowest);
+    set->disagreement = rows->sources ? nine_in_ten(ratios, count, 1) : (br_band){1, 1};
+}
+
+static void note_timed_m(br_constants *set, const br_layer_timing *timing)
+{
+    double *least = &set->least_timed_m[br_kernel_for(timing->layer.shape.m)];
+    if (*least == 0 || (double)timing->layer.shape.m < *least)
+        *least = (double)timing->layer.shape.m;
+}
+
+static br_constants new_set(const fitting *job, const br_side_model *side, br_mode mode)
+{
+    br_constants set = {.recipe = (int)(side->recipe - br_recipes),
+                        .mode = mode,
+                        .band = {1 / NARROWEST_BAND, NARROWEST_BAND},
+                        .disagreement = {1, 1}};
     snprintf(set.kernels, sizeof set.kernels, "%s", job->kernels);
     memcpy(set.values, side->values, sizeof set.values);
-    br_put_constants(job->fit, &set);
+    return set;
 }
 
-/* A recipe starts from its nearest among those just fitted, bf16 at least, and never from the
- * presets' constants, which may have seen the very rows that are to be held out. */
-static br_expected_model first_guess(const fitting *job, const br_recipe *recipe, br_mode mode)
+static void solve_problem(br_fit_problem problem, bool adjusts)
 {
-    br_expected_model model;
-    br_choose_expected_model(&job->device, recipe, mode, &model);
-    return model;
+    problem.prior_weight = adjusts ? FIRM_PRIOR : WEAK_PRIOR;
+    (adjusts ? br_solve_rates : br_solve_all)(&problem);
 }
 
-static void fit_bf16(fitting *job, int64_t row_count)
+/* A GPU has constants from inference to start from, so it takes more rows to overrule them. */
+static bool only_adjusts(const fitting *job, const group *rows)
 {
-    br_expected_model model = first_guess(job, &br_recipes[BR_RECIPE_BF16], BR_INFERENCE);
-    const br_constants prior = br_unfitted_constants(job->device.launch_s > 0);
-    br_fit_problem problem = {&model, true, prior.values, job->points, 0};
-    for (const row *each = job->rows; each < job->rows + row_count; each++)
-        if (each->timing->bf16_s > 0)
-            job->points[problem.count++] =
-                (br_fit_point){&each->timing->layer, each->timing->bf16_s};
-    if (problem.count >= BR_FIT_LEAST_ROWS) {
-        memcpy(model.bf16.values, prior.values, sizeof prior.values);
-        br_solve_all(&problem);
+    const bool is_gpu = job->device.launch_s > 0;
+    return rows->mode == BR_TRAINING && rows->count < (is_gpu ? ROWS_FOR_TILES : BR_FIT_LEAST_ROWS);
+}
+
+/* Whether a recipe that was fitted earlier, and is not timed now, relies on the mode's bf16 set. */
+static bool keeps_recipe(const fitting *job, const br_fit *old, br_mode mode)
+{
+    int kept = 0;
+    for (int recipe = BR_FIRST_QUANTIZED_RECIPE; recipe < BR_RECIPE_COUNT; recipe++)
+        kept += br_find_constants(old, recipe, mode) != NULL;
+    for (const group *each = job->groups; each < job->groups + job->group_count; each++)
+        kept -= each->mode == mode &&
+                br_find_constants(old, (int)(each->recipe - br_recipes), mode) != NULL;
+    return kept > 0;
+}
+
+/* Speedups alone say nothing about bf16, which then keeps what it had or borrowed. Training starts
+ * from inference's, and never from a preset's for training, which may have seen the very rows that
+ * are to be held out. */
+static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
+{
+    const br_constants *had = br_find_constants(old, BR_RECIPE_BF16, mode);
+    if (had && keeps_recipe(job, old, mode)) {
+        br_put_constants(job->fit, had);
+        return;
     }
-    /* Speedups alone say nothing about bf16, which then keeps what it had or borrowed. */
-    keep(job, &model.bf16, BR_INFERENCE, (br_band){1 / NARROWEST_BAND, NARROWEST_BAND});
+    br_fit_problem problem = {.is_bf16 = true, .points = job->points};
+    for (const group *rows = job->groups; rows < job->groups + job->group_count; rows++)
+        for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
+            if (rows->mode == mode && each->timing->bf16_s > 0)
+                job->points[problem.count++] =
+                    (br_fit_point){&each->timing->layer, each->timing->bf16_s};
+    const bool trains = mode == BR_TRAINING, is_gpu = job->device.launch_s > 0;
+    const bool solves = problem.count >= (trains ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS);
+    const br_constants *inference = br_find_constants(job->fit, BR_RECIPE_BF16, BR_INFERENCE);
+    const br_constants guess = solves && !trains ? br_unfitted_constants(is_gpu)
+                               : had && !solves  ? *had
+                               : inference       ? *inference
+                                                 : br_inference_bf16(&job->device);
+    br_expected_model model =
+        br_model_of_constants(&job->device, &br_recipes[BR_RECIPE_BF16], mode, &guess, &guess);
+    problem.model = &model;
+    problem.prior = guess.values;
+    if (solves)
+        solve_problem(problem, trains && (is_gpu || problem.count < BR_FIT_LEAST_ROWS));
+    const br_constants set = new_set(job, &model.bf16, mode);
+    br_put_constants(job->fit, &set);
 }
 
 /* The target is the time that gives the measured speedup over the modelled bf16 time, so that what
@@ -214,35 +352,64 @@ static br_expected_model solve(const fitting *job, const group *rows,
                                const br_expected_model *guess, int left_out)
 {
     br_expected_model model = *guess;
-    br_solve_all(&(br_fit_problem){&model, false, guess->low.values, job->points,
-                                   gather_points(job, rows, guess, left_out)});
+    solve_problem((br_fit_problem){&model, false, guess->low.values, job->points,
+                                   .count = gather_points(job, rows, guess, left_out)},
+                  only_adjusts(job, rows));
     return model;
 }
 
+/* A recipe starts from its nearest among those just fitted, bf16 at least, and never from the
+ * presets' constants, which may have seen the very rows that are to be held out. */
 static br_score fit_group(fitting *job, const group *rows)
 {
-    const br_expected_model guess = first_guess(job, rows->recipe, rows->mode);
-    for (int fold = 0; fold < BR_FIT_FOLDS; fold++) {
+    const br_constants *bf16 = br_find_constants(job->fit, BR_RECIPE_BF16, rows->mode);
+    const br_constants *near = br_nearest_constants(job->fit, rows->recipe, rows->mode);
+    br_expected_model guess =
+        br_model_of_constants(&job->device, rows->recipe, rows->mode, bf16, near);
+    for (int fold = 0; fold < FOLD_COUNT; fold++) {
+        if (gather_points(job, rows, &guess, fold) == rows->count)
+            continue;
         const br_expected_model model = solve(job, rows, &guess, fold);
         for (row *each = rows->rows; each < rows->rows + rows->count; each++)
             if (each->fold == fold)
                 expect_row(&model, each);
     }
     br_expected_model model = solve(job, rows, &guess, NO_FOLD);
-    model.band = band_of(rows, job->ratios);
-    keep(job, &model.low, rows->mode, model.band);
+    br_constants set = new_set(job, &model.low, rows->mode);
+    find_band(rows, job->ratios, &set);
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
+        note_timed_m(&set, each->timing);
+    br_put_constants(job->fit, &set);
+    model = br_model_of_constants(&job->device, rows->recipe, rows->mode, bf16, &set);
     return score_of(rows, &model);
+}
+
+/* The recipes with enough rows of their own come first, so that the others can start from them. */
+static void fit_mode(fitting *job, const br_fit *old, br_mode mode, br_scores scores)
+{
+    bool has_bf16 = false;
+    for (int adjusts = 0; adjusts < 2; adjusts++)
+        for (const group *each = job->groups; each < job->groups + job->group_count; each++) {
+            if (each->mode != mode || only_adjusts(job, each) != adjusts)
+                continue;
+            if (!has_bf16)
+                fit_bf16(job, old, mode);
+            has_bf16 = true;
+            scores[each->recipe - br_recipes][mode] = fit_group(job, each);
+        }
 }
 
 static bitroof_status check_sizes(const fitting *job, br_error *error)
 {
-    for (const group *each = job->groups; each < job->groups + job->group_count; each++)
-        if (each->count < BR_FIT_LEAST_ROWS || each->pairs < BR_FIT_FOLDS)
+    for (const group *each = job->groups; each < job->groups + job->group_count; each++) {
+        const int least = each->mode == BR_TRAINING ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS;
+        if (each->count < least || each->pairs < BR_FIT_FOLDS)
             return br_invalid(error,
                               "too few rows to fit the recipe %s for %s: it has %" PRId64
                               " with %" PRId64 " different (K, N), and needs %d with %d",
                               each->recipe->name, br_mode_names[each->mode], each->count,
-                              each->pairs, BR_FIT_LEAST_ROWS, BR_FIT_FOLDS);
+                              each->pairs, least, BR_FIT_FOLDS);
+    }
     return job->group_count ? BITROOF_OK : br_invalid(error, "has no rows to fit");
 }
 
@@ -257,10 +424,8 @@ bitroof_status br_fit_timings(const br_device *device, const br_timings *timings
         status = check_sizes(&job, error);
     if (status == BITROOF_OK) {
         job.device.fit = fit;
-        fit_bf16(&job, timings->count);
-        job.device.fit = &fresh;
-        for (const group *each = job.groups; each < job.groups + job.group_count; each++)
-            scores[each->recipe - br_recipes][each->mode] = fit_group(&job, each);
+        for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++)
+            fit_mode(&job, fit, mode, scores);
         for (int i = 0; i < fresh.count; i++)
             br_put_constants(fit, &fresh.sets[i]);
     }

@@ -7,7 +7,9 @@
 typedef struct br_layer_timing {
     br_layer_case layer;
     double speedup;
-    double bf16_s; /* 0 where only the speedup is known */
+    double bf16_s;   /* 0 where only the speedup is known */
+    uint64_t source; /* equal for the timings of one person's run; 0 where none is named */
+    int64_t line;    /* of its file; 0 where bitroof took it */
 } br_layer_timing;
 
 typedef struct br_timings {
@@ -22,17 +24,20 @@ void br_free_timings(br_timings *timings);
 typedef struct br_score {
     int64_t rows;
     double speedup_error, bf16_error, low_error;
+    br_band band;          /* the rows' mean, relative to the expected speedup */
     double in_band;        /* the share of the rows whose speedup the band holds */
     double wrong_verdicts; /* and whose band lies wholly on the wrong side of 1 */
 } br_score;
 
 typedef br_score br_scores[BR_RECIPE_COUNT][BR_MODE_COUNT];
 
-/* What each recipe and mode needs. The band comes from leaving (K, N) pairs out in turn. */
+/* Each recipe needs BR_FIT_FOLDS different (K, N), and in inference, which has a kernel for each
+ * range of M, so many rows. The band comes from leaving sources, or else pairs, out in turn. */
 enum { BR_FIT_LEAST_ROWS = 20, BR_FIT_FOLDS = 4 };
 
-/* Puts a set into `fit`, whose processors are set, for bf16 and for each recipe and mode of the
- * timings. The scores are of rows left out in turn. */
+/* Puts a set into `fit`, whose processors are set, for each recipe and mode of the timings. bf16
+ * gets one too, unless other recipes of `fit` rely on the one that it has. The scores are of rows
+ * left out in turn. Both functions refuse timings that the device's roofs rule out. */
 bitroof_status br_fit_timings(const br_device *device, const br_timings *timings,
                               const char *kernels, br_fit *fit, br_scores scores, br_error *error);
 

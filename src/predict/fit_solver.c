@@ -8,8 +8,6 @@ enum { COUNT = BR_CONSTANT_COUNT, EVERY_KERNEL = -1 };
 
 /* Errors beyond this count by their size and not its square, so a few wild rows cannot steer. */
 #define USUAL_ERROR 0.04
-/* A constant that is e times its prior costs as much as one row that is about 5% off. */
-#define PRIOR_WEIGHT 0.04
 #define NUDGE 1e-4
 
 static double *values_of(const br_fit_problem *problem)
@@ -47,14 +45,14 @@ static double loss_of(const br_fit_problem *problem)
     }
     for (int i = 0; i < COUNT; i++) {
         const double stray = log(values_of(problem)[i] / problem->prior[i]);
-        loss += PRIOR_WEIGHT / 2 * stray * stray;
+        loss += problem->prior_weight / 2 * stray * stray;
     }
     return loss;
 }
 
 /* The normal equations. Only the lower triangle is filled. */
 typedef struct equations {
-    double curvature[COUNT][COUNT], descent[COUNT];
+    double curvature[COUNT][COUNT], descent[COUNT], prior_weight;
 } equations;
 
 static void add_point(const br_fit_problem *problem, const br_fit_point *point, int kernel,
@@ -85,12 +83,13 @@ static void set_up(const br_fit_problem *problem, int kernel, equations *system)
 {
     const double *values = values_of(problem);
     memset(system, 0, sizeof *system);
+    system->prior_weight = problem->prior_weight;
     for (int64_t i = 0; i < problem->count; i++)
         add_point(problem, &problem->points[i], kernel, system);
     for (int i = 0; i < COUNT; i++) {
         const br_constant_kind *kind = br_constant_kind_of(i);
-        system->curvature[i][i] += PRIOR_WEIGHT;
-        system->descent[i] -= PRIOR_WEIGHT * log(values[i] / problem->prior[i]);
+        system->curvature[i][i] += problem->prior_weight;
+        system->descent[i] -= problem->prior_weight * log(values[i] / problem->prior[i]);
         /* One that presses against its bound is held there, so that the others plan without it. */
         if (system->descent[i] > 0 ? values[i] >= kind->most : values[i] <= kind->least)
             system->curvature[i][i] = 1e12;
@@ -107,7 +106,7 @@ static void find_step(const equations *system, double damping, double step[COUNT
             double sum = system->curvature[i][j] + (i == j ? damping : 0);
             for (int k = 0; k < j; k++)
                 sum -= lower[i][k] * lower[j][k];
-            lower[i][j] = i == j ? sqrt(fmax(sum, PRIOR_WEIGHT)) : sum / lower[j][j];
+            lower[i][j] = i == j ? sqrt(fmax(sum, system->prior_weight)) : sum / lower[j][j];
             step[i] = i == j ? step[i] / lower[i][i] : step[i] - lower[i][j] * step[j];
         }
     }

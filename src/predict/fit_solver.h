@@ -15,6 +15,7 @@ typedef struct br_fit_problem {
     const double *prior;      /* what constants stay near where the points say nothing */
     br_fit_point *points;
     int64_t count;
+    double prior_weight; /* a constant that is e times its prior costs half this error in one row */
 } br_fit_problem;
 
 /* Leaves the tiles as they are. */

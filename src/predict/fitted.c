@@ -3,13 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-/* How far a band grows, as a factor on each side, where the constants are another's.
- * docs/accuracy.md compares them with held-out devices. */
-#define OTHER_DEVICE 1.12
-#define OTHER_ARCHITECTURE 1.5
-#define OTHER_RECIPE 1.25
-#define OTHER_MODE 1.25
-
 /* Each preset's nearest relative with measurements, for what it has no constants of its own. */
 /* clang-format off */
 static const struct family {
@@ -17,18 +10,18 @@ static const struct family {
     const char *relative;
     double widening;
 } families[] = {
-    {"h100-sxm",  "h100-sxm", OTHER_DEVICE},
-    {"h100-pcie", "h100-sxm", OTHER_DEVICE},
-    {"h100-meta", "h100-sxm", OTHER_DEVICE},
-    {"h200",      "h100-sxm", OTHER_DEVICE},
-    {"b200",      "b200",     OTHER_DEVICE},
-    {"gb200",     "b200",     OTHER_DEVICE},
-    {"b300",      "b200",     OTHER_DEVICE},
-    {"l40s",      "l40s",     OTHER_DEVICE},
-    {"a100",      "h100-sxm", OTHER_ARCHITECTURE},
-    {"mi300x",    "h100-sxm", OTHER_ARCHITECTURE},
-    {"rtx4090",   "l40s",     OTHER_DEVICE},
-    {"rtx5090",   "l40s",     OTHER_ARCHITECTURE},
+    {"h100-sxm",  "h100-sxm", BR_OTHER_DEVICE},
+    {"h100-pcie", "h100-sxm", BR_OTHER_DEVICE},
+    {"h100-meta", "h100-sxm", BR_OTHER_DEVICE},
+    {"h200",      "h100-sxm", BR_OTHER_DEVICE},
+    {"b200",      "b200",     BR_OTHER_DEVICE},
+    {"gb200",     "b200",     BR_OTHER_DEVICE},
+    {"b300",      "b200",     BR_OTHER_DEVICE},
+    {"l40s",      "l40s",     BR_OTHER_DEVICE},
+    {"a100",      "h100-sxm", BR_OTHER_ARCHITECTURE},
+    {"mi300x",    "h100-sxm", BR_OTHER_ARCHITECTURE},
+    {"rtx4090",   "l40s",     BR_OTHER_DEVICE},
+    {"rtx5090",   "l40s",     BR_OTHER_ARCHITECTURE},
 };
 /* clang-format on */
 
@@ -55,7 +48,7 @@ static struct family family_of(const br_device *device)
     const struct family *like = find_family(
         device->ops_per_s[BR_ARITHMETIC_FP4] > device->ops_per_s[BR_ARITHMETIC_FP8] ? "b200"
                                                                                     : "h100-sxm");
-    return (struct family){NULL, like->id, OTHER_ARCHITECTURE};
+    return (struct family){NULL, like->id, BR_OTHER_ARCHITECTURE};
 }
 
 int br_processors_of(const br_device *device)
@@ -99,52 +92,91 @@ static int distance(const br_constants *set, const br_recipe *recipe, br_mode mo
 {
     const br_recipe *other = &br_recipes[set->recipe];
     if ((other->arithmetic == BR_ARITHMETIC_BF16) != (recipe->arithmetic == BR_ARITHMETIC_BF16))
-        return 1000;
+        return 1000 + (set->mode != mode);
     const bool whole = recipe->w->block_cols == BITROOF_WHOLE_AXIS;
     const bool software_blocks =
         other->w->scale_format == BITROOF_FP32 && other->w->block_cols != BITROOF_WHOLE_AXIS;
-    return 32 * (br_format_of(other->w->format)->bits != br_format_of(recipe->w->format)->bits) +
-           16 * (set->mode != mode) + 8 * (other->arithmetic != recipe->arithmetic) +
-           4 * (software_blocks && other != recipe) +
-           2 * (whole != (other->w->block_cols == BITROOF_WHOLE_AXIS)) + (other != recipe);
+    return 64 * (br_format_of(other->w->format)->bits != br_format_of(recipe->w->format)->bits) +
+           32 * (set->mode != mode) + 16 * (other->arithmetic != recipe->arithmetic) +
+           8 * (software_blocks && other != recipe) +
+           4 * (whole != (other->w->block_cols == BITROOF_WHOLE_AXIS)) +
+           2 * (other->w != recipe->w) + (other != recipe);
 }
 
-/* A set of constants, and where it comes from. */
-typedef struct choice {
-    const br_constants *set;
+static const br_constants *nearer(const br_constants *best, const br_constants *other,
+                                  const br_recipe *recipe, br_mode mode)
+{
+    return !best || distance(other, recipe, mode) < distance(best, recipe, mode) ? other : best;
+}
+
+const br_constants *br_nearest_constants(const br_fit *fit, const br_recipe *recipe, br_mode mode)
+{
+    const br_constants *best = NULL;
+    for (int i = 0; i < fit->count; i++)
+        best = nearer(best, &fit->sets[i], recipe, mode);
+    return best;
+}
+
+/* The sets that were fitted together: those of one device and mode. */
+typedef struct shelf {
+    const br_constants *sets[BR_RECIPE_COUNT]; /* NULL for a recipe that was not timed */
+    br_mode mode;
     const char *lender; /* NULL for the device's own */
     double widening;
-} choice;
+} shelf;
 
-static void consider(choice *best, choice other, const br_recipe *recipe, br_mode mode)
+static double doubt_of(const shelf *from, br_mode mode)
 {
-    if (!best->set || distance(other.set, recipe, mode) < distance(best->set, recipe, mode))
-        *best = other;
+    return hypot(log(from->widening), from->mode == mode ? 0 : log(BR_OTHER_MODE));
 }
 
-static choice choose(const br_device *device, const struct family *family, const br_recipe *recipe,
-                     br_mode mode)
+static void consider(shelf *best, const shelf *other, br_mode mode)
 {
-    choice best = {0};
-    const br_fit *fit = device->fit;
-    for (int i = 0; fit && i < fit->count; i++)
-        consider(&best,
-                 fit->borrowed ? (choice){&fit->sets[i], "another device", OTHER_DEVICE}
-                               : (choice){&fit->sets[i], NULL, 1},
-                 recipe, mode);
-    if (best.set || !family->relative)
-        return best;
+    if (other->sets[BR_RECIPE_BF16] &&
+        (!best->sets[BR_RECIPE_BF16] || doubt_of(other, mode) < doubt_of(best, mode)))
+        *best = *other;
+}
+
+static void consider_preset(shelf *best, const char *id, shelf other, br_mode mode)
+{
     for (const br_preset_constants *preset = br_fitted_presets; preset->device; preset++)
-        if (family->id && strcmp(preset->device, family->id) == 0)
-            consider(&best, (choice){&preset->constants, NULL, 1}, recipe, mode);
-    /* The relative lends, and so does any device that has the same relative. */
-    for (const br_preset_constants *preset = br_fitted_presets; preset->device; preset++) {
-        const char *relative = find_family(preset->device)->relative;
-        if (strcmp(relative, family->relative) == 0)
-            consider(&best, (choice){&preset->constants, preset->device, family->widening}, recipe,
-                     mode);
+        if (preset->constants.mode == other.mode && strcmp(preset->device, id) == 0)
+            other.sets[preset->constants.recipe] = &preset->constants;
+    consider(best, &other, mode);
+}
+
+/* The one that leaves the least doubt, among those fitted in the first `modes` modes. So a device's
+ * own timings of the other mode count for more than another architecture's of this one. */
+static shelf choose(const br_device *device, br_mode mode, br_mode modes)
+{
+    const struct family family = family_of(device);
+    const br_fit *fit = device->fit;
+    shelf best = {0};
+    for (br_mode each = 0; fit && each < modes; each++) {
+        shelf own = {.mode = each,
+                     .lender = fit->borrowed ? "another device" : NULL,
+                     .widening = fit->borrowed ? BR_OTHER_DEVICE : 1};
+        for (int recipe = 0; recipe < BR_RECIPE_COUNT; recipe++)
+            own.sets[recipe] = br_find_constants(fit, recipe, each);
+        consider(&best, &own, mode);
+    }
+    if (!family.relative || (best.sets[BR_RECIPE_BF16] && best.mode == mode))
+        return best;
+    for (br_mode each = 0; each < modes; each++) {
+        if (family.id)
+            consider_preset(&best, family.id, (shelf){.mode = each, .widening = 1}, mode);
+        /* The relative lends, and so does any device of its architecture. */
+        for (const struct family *kin = families; kin < families + BR_COUNT(families); kin++)
+            if (strcmp(kin->relative, family.relative) == 0 && kin->widening == BR_OTHER_DEVICE)
+                consider_preset(&best, kin->id, (shelf){{0}, each, kin->id, family.widening}, mode);
     }
     return best;
+}
+
+br_constants br_inference_bf16(const br_device *device)
+{
+    const br_constants *set = choose(device, BR_INFERENCE, BR_TRAINING).sets[BR_RECIPE_BF16];
+    return set ? *set : br_unfitted_constants(device->launch_s > 0);
 }
 
 static double element_bytes(const br_scheme *scheme)
@@ -157,37 +189,52 @@ static double element_bytes(const br_scheme *scheme)
 }
 
 static br_side_model make_side(const br_device *device, const br_recipe *recipe,
-                               const br_constants *constants, int processors)
+                               const br_constants *constants)
 {
     br_side_model side = {.recipe = recipe,
                           .ops_per_s = device->ops_per_s[recipe->arithmetic],
                           .bytes_per_s = device->bytes_per_s,
-                          .processors = processors,
+                          .processors = br_processors_of(device),
                           .x_bytes = element_bytes(recipe->x),
                           .w_bytes = element_bytes(recipe->w)};
     memcpy(side.values, constants->values, sizeof side.values);
+    /* Scales for whole rows and columns cost far more than their bytes, and no others do. */
+    if (br_recipes[constants->recipe].x == br_recipes[BR_RECIPE_ROWWISE].x &&
+        recipe->x != br_recipes[BR_RECIPE_ROWWISE].x)
+        side.values[BR_TRAINING_X_COST] = side.values[BR_TRAINING_W_COST] = 1;
     return side;
 }
 
-static void describe(br_expected_model *model, const choice *low, br_mode mode)
+br_expected_model br_model_of_constants(const br_device *device, const br_recipe *recipe,
+                                        br_mode mode, const br_constants *bf16,
+                                        const br_constants *low)
 {
-    const br_recipe *fitted = &br_recipes[low->set->recipe];
-    const bool other_recipe = fitted != model->low.recipe, other_mode = low->set->mode != mode;
+    br_expected_model model = {.bf16 = make_side(device, &br_recipes[BR_RECIPE_BF16], bf16),
+                               .low = make_side(device, recipe, low),
+                               .band = low->band,
+                               .disagreement = low->disagreement,
+                               .casts_eagerly = mode == BR_TRAINING &&
+                                                strcmp(low->kernels, BR_OWN_KERNELS) != 0};
+    memcpy(model.least_timed_m, low->least_timed_m, sizeof model.least_timed_m);
+    memcpy(model.kernels, low->kernels, sizeof model.kernels);
+    return model;
+}
+
+static void describe(br_expected_model *model, const shelf *from, const br_recipe *fitted,
+                     br_mode mode)
+{
     /* Independent doubts add as squares. */
-    const double doubt = log(low->widening) * log(low->widening) +
-                         other_recipe * log(OTHER_RECIPE) * log(OTHER_RECIPE) +
-                         other_mode * log(OTHER_MODE) * log(OTHER_MODE);
-    const br_band band = low->set->band;
-    model->band = (br_band){exp(-sqrt(log(band.lo) * log(band.lo) + doubt)),
-                            exp(sqrt(log(band.hi) * log(band.hi) + doubt))};
-    model->origin = low->lender || other_recipe || other_mode ? BR_BORROWED : BR_FITTED;
-    snprintf(model->kernels, sizeof model->kernels, "%s", low->set->kernels);
+    const double doubt =
+        hypot(doubt_of(from, mode), fitted == model->low.recipe ? 0 : log(BR_OTHER_RECIPE));
+    model->band =
+        (br_band){exp(-hypot(log(model->band.lo), doubt)), exp(hypot(log(model->band.hi), doubt))};
+    model->origin = doubt > 0 ? BR_BORROWED : BR_FITTED;
     if (model->origin == BR_FITTED)
         snprintf(model->constants, sizeof model->constants, "fitted");
     else
         snprintf(model->constants, sizeof model->constants, "borrowed from %s %s%s%s", fitted->name,
-                 br_mode_names[low->set->mode], low->lender ? " on " : "",
-                 low->lender ? low->lender : "");
+                 br_mode_names[from->mode], from->lender ? " on " : "",
+                 from->lender ? from->lender : "");
 }
 
 /* A CPU widens each weight before it multiplies, and how much of that hides behind the reads
@@ -195,7 +242,7 @@ static void describe(br_expected_model *model, const choice *low, br_mode mode)
 static double widening_s(const br_device *device, const br_recipe *recipe)
 {
     const double *peaks = device->ops_per_s;
-    const double operations = recipe->w->block_cols == BITROOF_WHOLE_AXIS ? 1.5 : 3;
+    const double operations = recipe->w->block_cols == BITROOF_WHOLE_AXIS ? 2 : 6;
     return operations /
            (peaks[BR_ARITHMETIC_FP32] > 0 ? peaks[BR_ARITHMETIC_FP32] : peaks[BR_ARITHMETIC_BF16]);
 }
@@ -205,22 +252,19 @@ bool br_choose_expected_model(const br_device *device, const br_recipe *recipe, 
 {
     if (device->ops_per_s[recipe->arithmetic] <= 0)
         return false;
-    const struct family family = family_of(device);
-    const int processors = br_processors_of(device);
-    const br_recipe *baseline = &br_recipes[BR_RECIPE_BF16];
-    const br_constants unfitted = br_unfitted_constants(family.relative);
-    const choice bf16 = choose(device, &family, baseline, BR_INFERENCE);
-    const choice low = choose(device, &family, recipe, mode);
-    *model = (br_expected_model){
-        .bf16 = make_side(device, baseline, bf16.set ? bf16.set : &unfitted, processors),
-        .low = make_side(device, recipe, low.set ? low.set : &unfitted, processors),
-        .band = unfitted.band,
-        .origin = BR_UNFITTED,
-        .constants = "not fitted"};
-    memcpy(model->kernels, unfitted.kernels, sizeof model->kernels);
-    if (low.set)
-        describe(model, &low, mode);
-    else
-        model->widening_s = widening_s(device, recipe);
+    const shelf from = choose(device, mode, BR_MODE_COUNT);
+    const br_constants *low = NULL;
+    for (int i = 0; i < BR_RECIPE_COUNT; i++)
+        low = from.sets[i] ? nearer(low, from.sets[i], recipe, mode) : low;
+    if (low) {
+        *model = br_model_of_constants(device, recipe, mode, from.sets[BR_RECIPE_BF16], low);
+        describe(model, &from, &br_recipes[low->recipe], mode);
+        return true;
+    }
+    const br_constants unfitted = br_unfitted_constants(false);
+    *model = br_model_of_constants(device, recipe, mode, &unfitted, &unfitted);
+    model->widening_s = widening_s(device, recipe);
+    model->origin = BR_UNFITTED;
+    snprintf(model->constants, sizeof model->constants, "not fitted");
     return true;
 }

@@ -45,6 +45,8 @@ const char *br_layer_note(const br_layer_case *layer, bool on_gpu)
     const bool needs_amax = br_scheme_needs_tensor_amax(recipe->x) && !recipe->static_tensor_scale;
     if (layer->mode == BR_TRAINING && layer->shares_input)
         return "measured with its own cast of the shared x";
+    if (layer->mode == BR_TRAINING && layer->unfused && on_gpu && recipe->x->scale_format)
+        return "measured with bitroof's cast kernels, which are not eager PyTorch's";
     if (!br_can_fuse(&simplest) || simplest.unfused || !recipe->x->scale_format)
         return NULL;
     if (layer->mode == BR_INFERENCE && needs_amax)

@@ -49,6 +49,22 @@ class Verdicts(CommandTest):
         self.assertEqual(fused["expected_bf16_s"], unfused["expected_bf16_s"])
         self.assertRegex(self.text(*words), "fused +unfused")
 
+    def test_tensorwise_training_is_near_what_torchao_measured(self):
+        flags = ("--mode", "training", "--recipe", "tensorwise", "--device", "h100-meta")
+        rows = self.rows("roofline", "--shapes", "llama", *flags)
+        for row, measured in zip(rows, [1.11, 1.43, 1.73, 1.71], strict=True):
+            self.assertAlmostEqual(row["expected_speedup"] / measured, 1, delta=0.18)
+            self.assertTrue(row["expected_lo"] < measured < row["expected_hi"], row)
+        eager = self.rows("roofline", "--shapes", "llama", *flags, "--unfused")
+        self.assertEqual(pick(eager[:2], "verdict"), [("loses",)] * 2)
+
+    def test_another_vendors_constants_do_not_overrule_a_devices_timings(self):
+        for mode, ms in [("inference", "1,16,128,256,1k,16k"), ("training", "128,1k,16k")]:
+            flags = ("--mode", mode, "--recipe", "blockwise", "--device", "mi300x")
+            rows = self.rows(*layer(ms, "4k,16k", "4k,28k", *flags))
+            self.assertNotIn("pays", {row["verdict"] for row in rows})
+            self.assertLess(max(r["expected_speedup"] for r in rows if r["M"] > 256), 1)
+
     def test_long_sweep_is_cut_in_text_only(self):
         sizes = ",".join(str(16 * i) for i in range(1, 15))
         words = layer(sizes, sizes, sizes, *PRESET)
