@@ -48,7 +48,13 @@ LIMITS = {
 ROWWISE_TABLE = "torchao's rowwise table"
 CPU_LIMIT = 0.15
 CPU_COLUMNS = ["recipe", "M", "K", "N", "b_bf16_e2e_s", "b_fp8_e2e_s"]
-LOANS = [("h100-sxm", "h200"), ("h200", "h100-sxm"), ("h100-sxm", "l40s"), ("h100-sxm", "b200")]
+# The lender, the borrower, and the factor by which bitroof widens such a loan's band.
+LOANS = [
+    ("h100-sxm", "h200", 1.12),
+    ("h200", "h100-sxm", 1.12),
+    ("h100-sxm", "l40s", 1.5),
+    ("h100-sxm", "b200", 1.5),
+]
 # None of these (K, N) is in the sweep of `calibrate --fit`, or helped to choose the unfitted band.
 CPU_PAIRS = [(768, 3072), (3072, 768), (1536, 1536), (1280, 5120)]
 CPU_SHAPES = [(m, k, n) for k, n in CPU_PAIRS for m in [1, 8, 40, 112, 448]]
@@ -241,7 +247,9 @@ def held_out_sources(bitroof: Bitroof, data: dict[str, list[Row]]) -> None:
                 others += [(by_pairs(bitroof, device, rows, table), device, source, "pairs")]
             else:
                 scores += found
-        scores += by_pairs(bitroof, device, rows, [r for r in rows if len(sources[r["recipe"]]) == 1])
+        scores += by_pairs(
+            bitroof, device, rows, [r for r in rows if len(sources[r["recipe"]]) == 1]
+        )
         for recipe, names in sources.items():
             left_out = "sources" if len(names) > 1 else "pairs"
             print_scores([s for s in scores if s["recipe"] == recipe], device, recipe, left_out)
@@ -259,12 +267,16 @@ def held_out_devices(bitroof: Bitroof, data: dict[str, list[Row]]) -> None:
     print_header(
         "Held-out devices, rowwise", "device,constants of,rows,speedup error,in band,wrong verdicts"
     )
-    for lender, borrower in LOANS:
+    for lender, borrower, factor in LOANS:
         if lender not in data or borrower not in data:
             continue
         lent = json.loads((bitroof.folder / f"{lender}.json").read_text())["roofs"][0]["fit"]
         file = json.loads((bitroof.folder / f"{borrower}.json").read_text())
-        file["roofs"][0]["fit"].update(sets=lent["sets"], borrowed=True)
+        for constants in lent["sets"]:
+            for key, sign in [("band_lo", -1), ("band_hi", 1)]:
+                width = math.hypot(math.log(constants[key]), math.log(factor))
+                constants[key] = math.exp(sign * width)
+        file["roofs"][0]["fit"]["sets"] = lent["sets"]
         path = bitroof.folder / "borrower.json"
         path.write_text(json.dumps(file))
         (score,) = bitroof.check(path, [r for r in data[borrower] if r["recipe"] == "rowwise"])
@@ -296,13 +308,15 @@ def set_as_c(device: str, constants: Row) -> str:
 def write_presets(bitroof: Bitroof, folder: Path, path: Path) -> None:
     """Training starts from the inference constants that the command was built with."""
     text = (
-        "/* Written by scripts/accuracy.py --write-presets. Fitted to other people's timings, which\n"
-        " * docs/accuracy.md credits. Each set has a line for each GEMM kernel, one for what they\n"
-        " * share, and one for a pass. */\n"
+        "/* Written by scripts/accuracy.py --write-presets. Fitted to other people's timings,\n"
+        " * which docs/accuracy.md credits. Each set has a line for each GEMM kernel, one for\n"
+        " * what they share, and one for a pass. */\n"
         '#include "predict/fitted.h"\n\n/* clang-format off */\n'
         "const br_preset_constants br_fitted_presets[] = {\n"
     )
-    training = {d: [r for r in rows if not is_eager(r)] for d, rows in read_training(folder).items()}
+    training = {
+        d: [r for r in rows if not is_eager(r)] for d, rows in read_training(folder).items()
+    }
     for device, rows in [*read_inference(folder).items(), *training.items()]:
         fit = json.loads(bitroof.fit(device, rows, device).read_text())["roofs"][0]["fit"]
         text += "".join(set_as_c(device, constants) for constants in fit["sets"])

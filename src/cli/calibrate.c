@@ -64,6 +64,7 @@ static bitroof_status calibrate(br_run *run, br_targets *targets)
     br_calibration calibration;
     BR_TRY(open_thread_ladder(run, targets));
     BR_TRY(br_calibrate(targets, true, &calibration, &run->error));
+    BR_TRY(br_save_calibration(&run->arguments, &calibration));
     const br_device_info *device = &targets->items[targets->count - 1].context->device;
     br_describe_machine(&run->report.machine, device);
     snprintf(run->title, sizeof run->title, "Measured roofs of %s", device->name);
@@ -73,7 +74,7 @@ static bitroof_status calibrate(br_run *run, br_targets *targets)
         add_arithmetic_rows(&run->report.results, &targets->items[i]);
     if (calibration.path[0])
         br_tell("kept in %s", calibration.path);
-    return br_save_calibration(&run->arguments, &calibration);
+    return BITROOF_OK;
 }
 
 static bool is_about_fit(const br_run *run)

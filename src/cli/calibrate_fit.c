@@ -253,6 +253,9 @@ bitroof_status br_run_fit(br_run *run)
         return br_no_memory(&run->error);
     job->run = run;
     const bitroof_status status = run_job(job);
+    if (status == BITROOF_INVALID_ARGUMENT)
+        br_truncate_table(&run->report.results,
+                          0); /* or a refused fit would look like a kept one */
     for (int i = 0; i < BR_MAX_TARGETS; i++)
         br_free_timings(&job->timings[i]);
     br_free_timings(&job->check);

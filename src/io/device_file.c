@@ -3,11 +3,11 @@
 #include "core/text.h"
 #include "io/fit_json.h"
 #include "io/output_file.h"
+#include "io/output_kind.h"
 #include "predict/fitted.h"
 #include "predict/layer_case.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { SCHEMA = 1 };
 
@@ -173,19 +173,20 @@ static bitroof_status check_holds(const br_device_file *device, const br_device_
 bitroof_status br_check_replaces_own(const char *path, const br_device_file *device,
                                      br_error *error)
 {
-    struct stat about;
-    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || about.st_size == 0)
+    if (!br_holds_content(path))
         return BITROOF_OK;
-    br_device_file *old = malloc(sizeof *old);
+    br_device_file *old = calloc(1, sizeof *old);
     if (!old)
         return br_no_memory(error);
-    bitroof_status status = br_read_device_file(path, old, error);
-    if (status == BITROOF_OK)
-        status = within(path, check_holds(device, old, error), error);
+    /* br_read_device_file would take it for an input, which no output may replace. */
+    json_t *root = json_load_file(path, 0, NULL);
+    bitroof_status status = read_device(root, old, error);
+    json_decref(root);
+    status = within(path, status == BITROOF_OK ? check_holds(device, old, error) : status, error);
     free(old);
     if (status == BITROOF_INVALID_ARGUMENT)
         br_append_text(error->message, sizeof error->message, "; ",
-                       "choose another name, or remove it first");
+                       "choose another name, or remove it");
     return status;
 }
 

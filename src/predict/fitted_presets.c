@@ -1,6 +1,6 @@
-/* Written by scripts/accuracy.py --write-presets. Fitted to other people's timings, which
- * docs/accuracy.md credits. Each set has a line for each GEMM kernel, one for what they
- * share, and one for a pass. */
+/* Written by scripts/accuracy.py --write-presets. Fitted to other people's timings,
+ * which docs/accuracy.md credits. Each set has a line for each GEMM kernel, one for
+ * what they share, and one for a pass. */
 #include "predict/fitted.h"
 
 /* clang-format off */

@@ -170,7 +170,7 @@ class FitTest(CommandTest):
         fitted = json.dumps(self.fit(as_csv(timings())))
         self.text(*FIT, "t.csv", *PRESET, "--output", "fit.json")
         for content, flags, fragment in [
-            ('{"model_type": "llama"}', PRESET, "not a device file"),
+            ('{"model_type": "llama"}', PRESET, "is not a device file"),
             (fitted, ("--device", "h200"), "another device"),
             (fitted, (*PRESET, "--recipe", "int8"), "rowwise"),
         ]:
