@@ -85,13 +85,26 @@ static sentence describe_shared(const br_table *results)
     return line;
 }
 
-/* Moves *notes past its first note, and gives that as a sentence. */
-static sentence take_warning(const char **notes)
+/* The summary's notes, and then the caveats that came with the files. */
+static void print_warnings(const br_report *report, void (*print)(const char *))
 {
-    const char *start = *notes;
+    const char *notes = br_get_text(&report->summary, 0, "notes");
     sentence line;
-    snprintf(line.text, sizeof line.text, "Note: %.*s.", br_skip_note(notes), start);
-    return line;
+    for (const char *rest = notes; *rest; print(line.text)) {
+        const char *start = rest;
+        snprintf(line.text, sizeof line.text, "Note: %.*s.", br_skip_note(&rest), start);
+    }
+    for (int64_t row = 0; row < report->caveats.row_count; row++) {
+        const char *caveat = br_get_text(&report->caveats, row, "text");
+        snprintf(line.text, sizeof line.text, "Note: %.1000s.", caveat);
+        if (!strstr(notes, caveat))
+            print(line.text);
+    }
+}
+
+static void print_text_warning(const char *text)
+{
+    br_print_paragraph(stdout, 0, "%s", text);
 }
 
 static void print_text_section(const br_table *shown, int outcome)
@@ -116,6 +129,13 @@ static void print_markdown_text(const char *text)
         printf("%s%s%s", strchr("\\`*_[]<>|&~$!", shown[0]) ? "\\" : "", shown,
                strchr("@#", shown[0]) ? "&#8288;" : "");
     }
+}
+
+static void print_markdown_warning(const char *text)
+{
+    fputs("\n> ", stdout);
+    print_markdown_text(text);
+    puts("");
 }
 
 static void print_markdown_row(const br_table *shown, int64_t row)
@@ -158,13 +178,12 @@ static void print_sections(const br_table *results, void (*print)(const br_table
 
 static void print_as_text(const br_run *run)
 {
-    const br_table *results = &run->report.results, *summary = &run->report.summary;
+    const br_table *results = &run->report.results;
     br_print_paragraph(stdout, 0, "%s", run->title);
     br_print_paragraph(stdout, 0, "%s%s", METHOD, describe_shared(results).text);
     print_sections(results, print_text_section);
     puts("");
-    for (const char *notes = br_get_text(summary, 0, "notes"); *notes;)
-        br_print_paragraph(stdout, 0, "%s", take_warning(&notes).text);
+    print_warnings(&run->report, print_text_warning);
     br_conclude_comparison(run);
 }
 
@@ -176,10 +195,7 @@ static void print_as_markdown(const br_run *run)
     printf(". %s", METHOD);
     print_markdown_text(describe_shared(results).text);
     puts("");
-    for (const char *notes = br_get_text(summary, 0, "notes"); *notes; puts("")) {
-        fputs("\n> ", stdout);
-        print_markdown_text(take_warning(&notes).text);
-    }
+    print_warnings(&run->report, print_markdown_warning);
     print_sections(results, print_markdown_section);
 }
 

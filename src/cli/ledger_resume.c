@@ -151,12 +151,15 @@ static bitroof_status resume(br_ledger *ledger, const br_report *output,
     const bool is_beside = *run->unfinished.text;
     const char *path = is_beside ? run->unfinished.text : br_resumable_path(run);
     const br_report *latest = is_beside ? unfinished : output;
+    if (is_beside || !output->results.row_count) /* nothing below vouches for the file then */
+        BR_TRY(br_check_replaceable(br_resumable_path(run), &br_result_output, &run->error));
     const bitroof_status status = continue_from(ledger, latest, listed);
     if (status != BITROOF_OK)
         return br_error_prefix(&run->error, "%s", path), status;
     if (is_beside && check_continuable(ledger, output, listed) == BITROOF_OK &&
         !keep_unlisted_rows(ledger, listed, &unfinished->results, &output->results))
         return br_no_memory(&run->error);
+    run->files[0].holds_earlier_run = is_beside; /* otherwise its rows are this run's now */
     if (latest->results.row_count)
         br_tell("resuming with the %" PRId64 " rows of %s", latest->results.row_count, path);
     return BITROOF_OK;

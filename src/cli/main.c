@@ -50,7 +50,8 @@ void br_caveat(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     if (br_add_caveat(&the_run.report, line))
-        br_tell("%s", line);
+        br_tell("%s",
+                br_get_text(&the_run.report.caveats, the_run.report.caveats.row_count - 1, "text"));
 }
 
 static int exit_status_of(bitroof_status status)

@@ -74,8 +74,7 @@ static bitroof_status add_file(br_run *run, const char *flag, const char *path, 
 {
     const bool is_resumed = run->file_count == 0 && br_value(&run->arguments, "resume");
     BR_TRY(br_claim_output(&run->arguments, flag, path, is_resumed ? NULL : &br_result_output));
-    run->files[run->file_count++] =
-        (br_result_file){flag, path, write, !is_resumed && br_holds_content(path)};
+    run->files[run->file_count++] = (br_result_file){flag, path, write, br_holds_content(path)};
     return BITROOF_OK;
 }
 
@@ -136,9 +135,10 @@ static bitroof_status prepare_unfinished(br_run *run)
 {
     br_result_file *first = &run->files[0];
     const br_path path = br_unfinished_path(first->path);
-    first->holds_earlier_run |= br_holds_content(path.text);
-    if (!first->holds_earlier_run)
+    const bool is_there = br_holds_content(path.text);
+    if (!is_there && (!first->holds_earlier_run || br_value(&run->arguments, "resume")))
         return BITROOF_OK;
+    first->holds_earlier_run = true;
     run->unfinished = path;
     return br_claim_output(&run->arguments, first->flag, path.text, &br_result_output);
 }

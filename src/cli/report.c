@@ -32,7 +32,8 @@ static void tell_caveats(br_report *report, const br_saved_reports *files)
         br_tell("%s", br_get_text(&report->caveats, row, "text"));
     for (int64_t row = 0; row < sources->row_count; row++)
         if (*br_get_text(sources, row, "gaps"))
-            br_tell("%s: %s", br_get_text(sources, row, "file"), br_get_text(sources, row, "gaps"));
+            br_caveat("%s: %s", br_get_text(sources, row, "file"),
+                      br_get_text(sources, row, "gaps"));
     for (const br_saved_report *file = files->items; file < files->items + files->count; file++)
         if (file->is_outdated)
             br_caveat(BR_OUTDATED_CAVEAT, file->path, br_unfinished_path(file->path).text);

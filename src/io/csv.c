@@ -213,18 +213,29 @@ bitroof_status br_csv_size(const br_csv *csv, int column, int64_t *size, br_erro
     return br_parse_size(plain, size, error);
 }
 
+/* Whether a real has thousands separators beyond doubt, which a lone point or comma is not. */
+static bool is_grouped_real(const char *text, size_t lead)
+{
+    const size_t mark = lead >= 1 && lead <= 3 && text[0] != '0' ? group_mark(text + lead) : 0;
+    return mark && (!strchr(".,", text[lead]) || strpbrk(text + lead + 1, ".,"));
+}
+
 bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_error *error)
 {
-    const char *text = br_csv_field(csv, column);
-    char plain[64], *end;
+    const char *text = br_csv_field(csv, column), *at = text;
+    const size_t lead = strspn(text, "0123456789");
+    const bool grouped = is_grouped_real(text, lead);
+    char plain[64], *end = plain;
     if (!*text)
         return br_invalid(error, "is empty");
-    snprintf(plain, sizeof plain, "%s", text);
-    char *comma = strchr(plain, ',');
-    if (comma)
-        *comma = '.';
+    for (; *at && end + 1 < plain + sizeof plain; at++) {
+        if (grouped && *at == text[lead])
+            at += group_mark(at);
+        *end++ = (char)(*at == ',' ? '.' : *at);
+    }
+    *end = '\0';
     *value = strtod(plain, &end);
-    if (text[end - plain] || !isfinite(*value))
+    if (*at || *end || !isfinite(*value))
         return br_invalid(error, "'%.40s' is not a number", text);
     return BITROOF_OK;
 }

@@ -40,7 +40,8 @@ const char *br_csv_field(const br_csv *csv, int column);
 /* As br_parse_size, with thousands separators and decimal commas where they are unambiguous. */
 bitroof_status br_csv_size(const br_csv *csv, int column, int64_t *size, br_error *error);
 
-/* A finite number, with a decimal point or a decimal comma. */
+/* A finite number, with a decimal point or a decimal comma, and with thousands separators where
+ * they cannot be that. */
 bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_error *error);
 
 /* Whether a row with this label is one that a spreadsheet adds below the data. */

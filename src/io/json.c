@@ -143,8 +143,10 @@ static char *find_items(char *at, const char *key)
 bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader *read, void *user,
                                      json_t **root, br_error *error)
 {
+    static const respelling no_numbers[] = {
+        {"NaN", "{ }"}, {"-Infinity", "{       }"}, {"Infinity", "{      }"}, {0}};
     *root = NULL;
-    char *at = find_items(respell(text, python_constants), key), *blank = at;
+    char *at = find_items(respell(text, no_numbers), key), *blank = at;
     for (json_t *item; at && (item = take_value(&at));) {
         const bitroof_status status = read(user, item, error);
         json_decref(item);

@@ -25,7 +25,8 @@ typedef bitroof_status br_item_reader(void *user, json_t *item, br_error *error)
 
 /* For an object that is mostly one long array, whose tree would take many times the memory of its
  * text. The array under `key` is empty in *root, and `read` gets each of its items instead. The
- * text is changed. Release *root even after a failure. */
+ * text is changed, and Python's NaN and Infinity become empty objects. Release *root even after a
+ * failure. */
 bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader *read, void *user,
                                      json_t **root, br_error *error);
 

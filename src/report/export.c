@@ -7,9 +7,13 @@
 
 #include <string.h>
 
+enum { MOST_CAVEATS = 50 }; /* since every row of a CSV has them all */
+
 bool br_add_caveat(br_report *report, const char *text)
 {
     br_table *caveats = &report->caveats;
+    if (caveats->row_count >= MOST_CAVEATS)
+        text = "there are more caveats, which the files that this was made from have";
     for (int64_t row = 0; row < caveats->row_count; row++)
         if (strcmp(br_get_text(caveats, row, "text"), text) == 0)
             return false;

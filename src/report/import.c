@@ -176,31 +176,72 @@ static bitroof_status read_page(char *text, const char *path, br_report *report,
     return read_json(data + strlen(BR_PAGE_DATA), path, report, error);
 }
 
-/* CSV has no types. A layer may well be called 7. */
-static void put_field(br_table *table, const char *key, const br_csv *csv, int column)
+/* In these, 1.024 and 1,024 can only be 1024. */
+static bool holds_whole_numbers(const char *key)
+{
+    static const char *const keys[] = {"M",
+                                       "K",
+                                       "N",
+                                       "T",
+                                       "E",
+                                       "D",
+                                       "B",
+                                       "H",
+                                       "W",
+                                       "rows",
+                                       "cols",
+                                       "tokens",
+                                       "count",
+                                       "samples",
+                                       "position",
+                                       "bytes",
+                                       "flops",
+                                       "bags",
+                                       "lookups",
+                                       "distinct",
+                                       "break_even_M",
+                                       "faster_up_to_M",
+                                       "bytes_before",
+                                       "bytes_after"};
+    for (int i = 0; i < BR_COUNT(keys); i++)
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    return br_ends_with(key, "_bytes");
+}
+
+/* As 1.024 and 16,384 do, but neither 0.125 nor 1.5. */
+static bool has_lone_group(const char *field)
+{
+    const size_t lead = strspn(field, "0123456789");
+    return lead >= 1 && lead <= 3 && *field != '0' && strlen(field) == lead + 4 &&
+           strchr(".,", field[lead]) && strspn(field + lead + 1, "0123456789") == 3;
+}
+
+/* CSV has no types. A layer may well be called 7. A time that is no number is refused, since its
+ * row would drop out of a comparison or a total. */
+static bitroof_status put_field(br_table *table, const char *key, const br_csv *csv, int column,
+                                br_error *error)
 {
     const char *field = br_csv_field(csv, column);
     const bool is_name = strcmp(key, "name") == 0 || strcmp(key, "workload") == 0;
     const bool is_guarded = field[0] == '\'' && field[1] && strchr("=+-@", field[1]);
-    br_error ignored;
     double number;
-    if (!*field)
+    int64_t size;
+    if (!*field) {
         br_put_text(table, key, strcmp(key, "notes") == 0 ? "" : NULL);
-    else if (!is_name && (strcasecmp(field, "true") == 0 || strcasecmp(field, "false") == 0))
+    } else if (!is_name && (strcasecmp(field, "true") == 0 || strcasecmp(field, "false") == 0)) {
         br_put_boolean(table, key, tolower((unsigned char)*field) == 't');
-    else if (!is_name && br_csv_real(csv, column, &number, &ignored) == BITROOF_OK)
+    } else if (has_lone_group(field) && holds_whole_numbers(key)) {
+        BR_TRY(br_csv_size(csv, column, &size, error));
+        br_put_integer(table, key, size);
+    } else if (!is_name && br_csv_real(csv, column, &number, error) == BITROOF_OK) {
         put_number(table, key, number);
-    else
+    } else if (br_ends_with(key, "_s")) {
+        return BITROOF_INVALID_ARGUMENT;
+    } else {
         br_put_text(table, key, field + is_guarded);
-}
-
-/* A row without a time would drop out of a comparison, which could then pass. */
-static bitroof_status check_time(const br_csv *csv, const br_table *table, br_error *error)
-{
-    const char *text = br_get_text(table, table->row_count - 1, "time_s");
-    return *text ? br_invalid(error, "line %" PRId64 ", column time_s: '%.40s' is not a number",
-                              csv->line, text)
-                 : BITROOF_OK;
+    }
+    return BITROOF_OK;
 }
 
 /* A spreadsheet may have changed a heading's case, and its underscores to spaces. */
@@ -232,7 +273,7 @@ static const char *key_of_heading(const char *heading)
 }
 
 typedef struct csv_layout {
-    int count, label; /* a row without a label is one of units or remarks */
+    int count, label; /* a row without one, or with nothing else, has units or remarks */
     int complete, shard, caveats;
     const char *keys[BR_CSV_MAX_FIELDS]; /* empty for a column that is no part of the rows */
 } csv_layout;
@@ -304,13 +345,16 @@ static bitroof_status read_records(br_csv *csv, br_report *report, br_error *err
         if (!*csv->next && !strchr("\r\n", csv->next[-1]) && csv->count < layout.count - 1)
             return br_invalid(error, "is cut short in line %" PRId64, csv->line);
         read_file_columns(csv, &layout, report);
-        if (!*label)
+        if (!*label || (csv->count == 1 && layout.count > 2))
             continue;
         br_add_row(table);
-        for (int column = 0; column < layout.count; column++)
-            if (*layout.keys[column])
-                put_field(table, layout.keys[column], csv, column);
-        BR_TRY(check_time(csv, table, error));
+        for (int column = 0; column < layout.count; column++) {
+            const char *key = layout.keys[column];
+            if (*key && put_field(table, key, csv, column, error) != BITROOF_OK) {
+                br_error_prefix(error, "line %" PRId64 ", column %s", csv->line, key);
+                return BITROOF_INVALID_ARGUMENT;
+            }
+        }
     }
 }
 

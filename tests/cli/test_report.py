@@ -90,6 +90,23 @@ class Report(CommandTest):
                 self.assertEqual([list(row) for row in saved], [list(row) for row in rows])
                 self.assertEqual(saved, self.rows("report", "own.csv"))
 
+    def test_numbers_as_spreadsheets_group_them(self):
+        for size, rate in [
+            ("1,024", "1,234,567.5"),
+            ("1.024", "1.234.567,5"),
+            ("1 024", "1 234 567,5"),
+        ]:
+            self.write("a.csv", f"workload;N;bytes_per_s;speedup\na;{size};{rate};1,024\n")
+            rows = pick(self.rows("report", "a.csv"), "N", "bytes_per_s", "speedup")
+            self.assertEqual(rows, [(1024, 1234567.5, 1.024)])
+        for cells, fragment in [("4.000;1", "column N"), ("4;#DIV/0!", "column b_fp8_e2e_s")]:
+            self.write("a.csv", f"workload;N;b_fp8_e2e_s\na;{cells}\n")
+            self.assert_refused(("report", "a.csv"), "line 2", fragment)
+
+    def test_pythons_nan_is_unknown(self):
+        self.write("a.json", result_file([timing("a", 1, x=float("nan"), y=-float("inf"))]))
+        self.assertEqual(pick(self.rows("report", "a.json"), "x", "y"), [(None, None)])
+
     def test_every_csv_reads_back(self):
         for words in [
             ("quantize", TENSORS, "out.safetensors", "--format", "fused8"),
@@ -127,6 +144,7 @@ class Report(CommandTest):
                     self.assertIn(caveat, self.read(name))
                     self.assertEqual(self.report("report", name)["caveats"], caveats)
         self.assertIn(f"in NEW, {caveats[0]}", self.report("compare", name, name)["caveats"])
+        self.assertIn(f"in NEW, {caveats[0]}", self.text("compare", name, name, "--markdown"))
 
     def test_a_spreadsheets_sums_are_no_results(self):
         self.write(

@@ -99,7 +99,9 @@ class Shards(SweepTest):
             self.bitroof(*GEMM, "--M", "1,2", "--shard", f"{index}/3", "--output", f"{index}.csv")
         result = self.bitroof("report", "0.csv", "2.csv", "--output", "all.csv")
         self.assertIn("shard 1 of 3 is missing", result.stdout)
-        self.assertFalse(self.report("report", "all.csv")["complete"])
+        merged = self.report("report", "all.csv")
+        self.assertFalse(merged["complete"])
+        self.assertIn("0.csv: shard 1 of 3 is missing", merged["caveats"])
 
     def test_times_from_different_machines_are_not_added_up(self):
         self.write("tiny.json", TINY_LLAMA)
@@ -200,6 +202,7 @@ class Resume(SweepTest):
             ((*GEMM, "--M", "1"), "other.json", "another kind"),
             ((*MEASURED, *QUICK), "other.json", "another kind"),
             (PREDICTION, "cut.json", "cut short"),
+            (PREDICTION, self.write("mine.csv", "workload,M\n,1\n"), "not a bitroof result"),
         ]:
             before = (self.folder / name).read_bytes()
             self.assert_refused((*words, "--resume", "--output", name), name, fragment)

@@ -54,6 +54,12 @@ function gapsOf({ sources, sweep, complete }) {
   ].filter(Boolean);
 }
 
+// A merged report's caveats repeat the gaps of its sources.
+const notesOf = ({ caveats = [], sources = [] }) =>
+  caveats
+    .filter((text) => !sources.some(({ file, gaps }) => text === `${file}: ${gaps}`))
+    .map((text) => `Note: ${text}.`);
+
 // Rows that were edited by hand may lack what their view needs. They still get a table.
 function viewOfPart(part) {
   try {
@@ -165,7 +171,7 @@ function buildPage() {
     parts = partsOf(report),
     main = document.querySelector("main");
   if (!parts.length) parts.push({ rows: [], title: report.title });
-  const caveats = [...gapsOf(report), ...(report.caveats ?? []).map((text) => `Note: ${text}.`)];
+  const caveats = [...gapsOf(report), ...notesOf(report)];
   main.replaceChildren(
     ...parts.map((part, index) => buildPart(part, index === 0, caveats)),
     buildSources(report, json),
