@@ -300,9 +300,15 @@ static bool keeps_recipe(const fitting *job, const br_fit *old, br_mode mode)
     return kept > 0;
 }
 
-/* Speedups alone say nothing about bf16, which then keeps what it had or borrowed. Training starts
- * from inference's, and never from a preset's for training, which may have seen the very rows that
- * are to be held out. */
+/* Never a preset's for training, which may have seen the very rows that are to be held out. */
+static br_constants inference_bf16(const fitting *job)
+{
+    const br_constants *fresh = br_find_constants(job->fit, BR_RECIPE_BF16, BR_INFERENCE);
+    return fresh ? *fresh : br_inference_bf16(&job->device);
+}
+
+/* Inference starts from typical constants, and training from inference's. Speedups alone say
+ * nothing about bf16, which then keeps what it had or borrowed. */
 static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
 {
     const br_constants *had = br_find_constants(old, BR_RECIPE_BF16, mode);
@@ -318,11 +324,9 @@ static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
                     (br_fit_point){&each->timing->layer, each->timing->bf16_s};
     const bool trains = mode == BR_TRAINING, is_gpu = job->device.launch_s > 0;
     const bool solves = problem.count >= (trains ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS);
-    const br_constants *inference = br_find_constants(job->fit, BR_RECIPE_BF16, BR_INFERENCE);
-    const br_constants guess = solves && !trains ? br_unfitted_constants(is_gpu)
-                               : had && !solves  ? *had
-                               : inference       ? *inference
-                                                 : br_inference_bf16(&job->device);
+    br_constants guess = had && !solves ? *had : inference_bf16(job);
+    if (solves && !trains)
+        guess = br_unfitted_constants(is_gpu);
     br_expected_model model =
         br_model_of_constants(&job->device, &br_recipes[BR_RECIPE_BF16], mode, &guess, &guess);
     problem.model = &model;

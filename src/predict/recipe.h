@@ -14,8 +14,8 @@ typedef struct br_recipe {
     const br_scheme *x, *w; /* with their default options. A wide operand has no scale format */
     bitroof_format out_format;
     br_arithmetic arithmetic;
-    bool has_mode[BR_MODE_COUNT];
     bitroof_linear_recipe trains_as;
+    bool has_mode[BR_MODE_COUNT];
     bool wide_weight_gradient; /* training computes dw in bf16 */
     /* x's scale is known ahead of time, which saves its cast a pass. In training that holds for
      * w and dy too, whose scales come from earlier steps. */
