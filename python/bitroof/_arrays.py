@@ -10,6 +10,7 @@ import importlib
 import math
 import mmap
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -77,6 +78,10 @@ class View(abc.ABC):
     @abc.abstractmethod
     def copy_in(self, memory: View, offset_bytes: int) -> Array:
         """An array like this one, which lies in `memory` and keeps that alive."""
+
+    @abc.abstractmethod
+    def revision(self) -> int:
+        """A number that changes when the array is written."""
 
     def site(self) -> Site:
         return cpu_site()
@@ -166,6 +171,9 @@ class _NumPyView(View):
         ndarray = sys.modules["numpy"].ndarray
         return ndarray(self.shape, self.array.dtype, memory.array, offset_bytes, self.array.strides)
 
+    def revision(self) -> int:
+        return zlib.crc32(self.array.tobytes("A"))
+
 
 class _TorchView(View):
     def __init__(self, name: str, array: Array) -> None:
@@ -217,6 +225,9 @@ class _TorchView(View):
     def copy_in(self, memory: View, offset_bytes: int) -> Array:
         part = memory.array[offset_bytes : offset_bytes + self.size * self.item_bytes]
         return part.view(self.array.dtype).as_strided(self.shape, self.strides)
+
+    def revision(self) -> int:
+        return 0 if self.array.is_inference() else int(self.array._version)
 
     def site(self) -> Site:
         if self.device == "cpu":

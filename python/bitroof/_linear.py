@@ -13,6 +13,8 @@ from ._context import Context, Handle, context_at, cpu_site
 from ._errors import InputError, choose, choose_index, natural
 from ._library import function
 
+# How many of x and w a recipe leaves unquantized, so that backward reads the caller's own arrays.
+_KEPT_INPUTS = {"rowwise_with_gw_hp": 1, "unquantized": 2}
 _COUNTS = ("saturated", "non_finite_steps")
 
 
@@ -70,11 +72,13 @@ class Linear:
         self._layer = self._context.create("linear", options)
         self._is_placed = False
         self._inputs: list[View] = []  # of the open step, which the library may still point to
+        self._kept = _KEPT_INPUTS.get(recipe, 0)
+        self._revisions: list[int] = []
 
     def forward(
         self, x: Array, w: Array, bias: Array | None = None, *, out: Array | None = None
     ) -> Array:
-        """Starts a step. x is M x K and w is N x K. Leave them unchanged until backward."""
+        """Starts a step. x is M x K and w is N x K."""
         return self._multiply("linear_forward", x, w, bias, out)
 
     def infer(
@@ -91,6 +95,9 @@ class Linear:
             self._place(call)
             for view in self._inputs:
                 call.read_again(view)
+            for view, revision in zip(self._inputs, self._revisions):
+                if view.revision() != revision:
+                    raise view.refuse("has changed since forward, and this recipe reads it again")
             gradients: list[View | None] = [None, None, None]
             for i, (view, needed) in enumerate(zip(self._inputs, (need_dx, need_dw, True))):
                 if needed:
@@ -138,6 +145,7 @@ class Linear:
             self._context.call(name, self._layer.pointer, left, right, row, y.matrix())
             if name == "linear_forward":
                 self._inputs = inputs
+                self._revisions = [view.revision() for view in inputs[: self._kept]]
         return y.array
 
     def _place(self, call: Call) -> None:

@@ -23,6 +23,11 @@ _REMEMBERED_SETS = 1 << 16
 _SHORT_FOR_PYTHON_S = 20e-6
 
 
+def _holds_another_array(result: Any, given: list[Array]) -> bool:
+    parts = result if isinstance(result, (tuple, list)) else [result]
+    return any(getattr(part, "shape", ()) and id(part) not in map(id, given) for part in parts)
+
+
 class _Contestant:
     """One function as the library calls it. Exceptions cannot cross C, and go in `failures`."""
 
@@ -35,14 +40,20 @@ class _Contestant:
     ) -> None:
         self._run, self._check, self._views, self._failures = run, check, views, failures
         self._memory: View | None = None
+        self.returns_new_array = False
 
     def callbacks(self) -> dict[str, Any]:
         # Making the arrays takes microseconds, so only the first pass over the copies does it.
         arrays_at = functools.lru_cache(_REMEMBERED_SETS)(self._arrays_at)
-        count = len(self._views)
+        count, is_first = len(self._views), True
 
         def run(addresses: Any) -> int:
-            self._run(*arrays_at(*addresses[:count]))
+            nonlocal is_first
+            arrays = arrays_at(*addresses[:count])
+            result = self._run(*arrays)
+            if is_first:
+                is_first = False
+                self.returns_new_array = _holds_another_array(result, arrays)
             return 0
 
         callbacks = {
@@ -144,11 +155,14 @@ def _encode(text: str) -> bytes:
     return text.replace("\0", "\\0").encode(errors="backslashreplace")
 
 
-def _note_overhead(rows: Results) -> Results:
-    for row in rows:
+def _add_notes(rows: Results, contestants: list[_Contestant]) -> Results:
+    for row, contestant in zip(rows, contestants):
+        notes = [row["notes"]]
+        if contestant.returns_new_array:
+            notes.append("the array that it returns is not in its bytes, so pass one in outputs")
         if row["time_s"] < _SHORT_FOR_PYTHON_S:
-            note = "short for Python, whose own microseconds are included"
-            row["notes"] = "; ".join(filter(None, [row["notes"], note]))
+            notes.append("short for Python, whose own microseconds are included")
+        row["notes"] = "; ".join(filter(None, notes))
     return rows
 
 
@@ -182,6 +196,7 @@ def measure(
     if cuda_graph and call.first.device == "cpu":
         raise InputError("cuda_graph applies only to CUDA tensors")
     failures: list[BaseException] = []
+    contestants = [_Contestant(run, check, call.views, failures) for run in functions.values()]
     kernels = [
         _abi.Kernel(
             name=_encode(str(name)),
@@ -190,9 +205,9 @@ def measure(
             buffer_count=len(buffers),
             arithmetic=_arithmetic(arithmetic, call.views),
             flops=natural("flops", flops),
-            **_Contestant(run, check, call.views, failures).callbacks(),
+            **contestant.callbacks(),
         )
-        for name, run in functions.items()
+        for name, contestant in zip(functions, contestants)
     ]
     options = _abi.MeasureOptions(
         cache=choose_index("cache", cache, _abi.CACHE_MODES),
@@ -215,4 +230,4 @@ def measure(
                 raise
     if failures:
         raise failures.pop(0)
-    return _note_overhead(fetch(context, results))
+    return _add_notes(fetch(context, results), contestants)

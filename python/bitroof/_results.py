@@ -41,6 +41,11 @@ class Results(list[Row]):
             [*self, *rows], {**self.header, "summary": summary} if summary else self.header
         )
 
+    def __iadd__(self, rows: Iterable[Row]) -> Results:  # type: ignore[override]
+        self.header = (self + rows if isinstance(rows, Results) else self).header
+        self.extend(rows)
+        return self
+
 
 def parse(text: str | bytes) -> Results:
     report = json.loads(text)

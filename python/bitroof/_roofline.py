@@ -23,8 +23,12 @@ def _record(layer: Layer, keeps_m: bool) -> dict[str, Any]:
     if keeps_m and "M" in layer:
         record["M"] = layer["M"]
     if keeps_m and "tokens" in layer:
-        record.update(tokens=layer["tokens"], active_count=layer.get("active_count"))
+        record.update({key: layer.get(key) for key in ("tokens", "active_count", "active_experts")})
     return record
+
+
+def _has_its_own_m(layer: Layer) -> bool:
+    return layer.get("tokens") is not None and layer.get("M", layer["tokens"]) != layer["tokens"]
 
 
 def _in_terms_of_the_list(message: str, path: str) -> str:
@@ -64,4 +68,9 @@ def roofline(
     layers = records("shapes", shapes)
     if not layers or not all("K" in layer and "N" in layer for layer in layers):
         raise InputError("shapes: must hold at least one layer, each a dict with M, K and N")
+    if flags.get("M") is not None and any(map(_has_its_own_m, layers)):
+        raise InputError(
+            "M: the layers ran at different M, as experts do, so one number cannot replace them; "
+            "record them again with an input of the size that you want"
+        )
     return _run_on(layers, flags)

@@ -1,8 +1,10 @@
 """The functions that run the command."""
 
 import pickle
+import warnings
 
 import bitroof
+from command import TINY_LLAMA
 from support import QUICK, PackageTest, np
 
 H100 = {"device": "h100-sxm"}
@@ -60,6 +62,19 @@ class Commands(PackageTest):
         self.assertEqual(rows, [row for row in model if not row["active_experts"]])
         (total,) = bitroof.roofline(model, **flags).summary
         self.assertEqual(total["r_fp8_gemm_s"], model.summary[0]["r_fp8_gemm_s"])
+
+    def test_like(self):
+        config = self.folder / self.write("config.json", {**TINY_LLAMA, "model_type": "novel"})
+        self.refuses("'novel' is unknown", bitroof.roofline, model=config, **H100)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            rows = bitroof.roofline(model=config, like="gpt_neox", M=1, **H100)
+        self.assertIn("dense_h_to_4h", column(rows, "name"))
+
+    def test_adding_rows_keeps_both_summaries(self):
+        rows = bitroof.roofline(model="qwen3-0.6b", M=1, **H100)
+        rows += bitroof.roofline(model="qwen3-0.6b", M=16, **H100)
+        self.assertEqual((len(rows), column(rows.summary, "tokens")), (16, [1, 16]))
 
     def test_a_benchmark(self):
         rows = bitroof.bench("gemm", M=2, K=64, N=48, kernels=("bf16", "int8"), bias=False, **QUICK)

@@ -70,3 +70,20 @@ class Linear(PackageTest):
         self.refuses("dy: is 4 x 8, but must be M x N", layer.backward, x)
         x.resize((1, 1), refcheck=False)
         self.refuses("x: has been moved or resized", layer.backward, normal(4, 3))
+
+    def test_backward_is_right_or_refused_after_an_input_has_changed(self):
+        for recipe in bitroof._abi.LINEAR_RECIPES:
+            for changed in 0, 1:
+                with self.subTest(recipe, changed=changed):
+                    layer, inputs = bitroof.Linear(recipe), [normal(128, 128), normal(128, 128)]
+                    expected = layer.backward(layer.forward(*inputs))
+                    layer.sync()
+                    y = layer.forward(*inputs)
+                    inputs[changed] *= 2
+                    try:
+                        gradients = layer.backward(y)
+                    except bitroof.InputError as error:
+                        self.assertIn("has changed since forward", str(error))
+                    else:
+                        self.assert_same(gradients.dx, expected.dx)
+                        self.assert_same(gradients.dw, expected.dw)

@@ -137,3 +137,9 @@ class Measure(PackageTest):
             print(locale.str(0.5), round(row["flops_per_s"] * row["time_s"] / 2**60, 6))
         """
         self.assertEqual(self.python(program, LOCPATH=str(self.folder)), "0,5 1.0")
+
+    def test_a_result_that_is_not_counted_is_noted(self):
+        functions = {"new": lambda x, _: x * x, "given": lambda x, y: np.square(x, out=y)}
+        arrays = [np.ones((8, 8))], [np.ones((8, 8))]
+        rows = bitroof.measure(functions, *arrays, roof=False, **QUICK)
+        self.assertEqual(["not in its bytes" in row["notes"] for row in rows], [True, False])

@@ -75,6 +75,12 @@ class Tensors(PackageTest):
         w.untyped_storage().resize_(0)
         self.refuses("w: has no memory", layer.backward, y)
 
+    def test_an_input_that_changes_before_backward(self):
+        layer, x = bitroof.Linear("rowwise_with_gw_hp"), normal(16, 16)
+        y = layer.forward(x, normal(16, 16))
+        x.mul_(2)
+        self.refuses("x: has changed since forward", layer.backward, y)
+
     def test_measure(self):
         x, y = normal(64, 128, dtype=torch.bfloat16).T, torch.empty(128, 64, dtype=torch.bfloat16)
         seen = {}
@@ -167,6 +173,18 @@ class Models(PackageTest):
         self.assertEqual(model.statistics.num_batches_tracked, 0)
         self.assertFalse(model.gate._forward_pre_hooks or model.norm._forward_hooks)
 
+    def test_one_m_cannot_replace_several(self):
+        self.refuses("different M", bitroof.roofline, self.large()[1], M=16, device="h100-sxm")
+
+    def test_the_filter_goes_by_expected_time_where_the_verdict_is_unclear(self):
+        def row(name, speedup):
+            same = {"recipe": "rowwise", "device": "h100-sxm", "verdict": "unclear", "M": 1, "K": 1}
+            return {**same, "name": name, "expected_speedup": speedup}
+
+        speedups = {"gate": [1.1], "up": [0.9], "down": [0.9, 2], "twice": [2, None]}
+        rows = [row(name, speedup) for name in speedups for speedup in speedups[name]]
+        self.assertEqual(selected(Block(8), rows), ["gate", "down"])
+
     def test_the_filter_takes_what_pays(self):
         model, layers = self.large()
         rows = bitroof.roofline(layers, device="h100-sxm", before="auto")
@@ -196,9 +214,11 @@ class Models(PackageTest):
     def test_the_filter_follows_a_presets_patterns(self):
         rows = bitroof.roofline(model="qwen3-0.6b", M=1, device="h100-sxm")
         selects, linear = bitroof.torch.filter_fn(rows), nn.Linear(1, 1)
-        verdicts = {row["name"]: row["verdict"] == "pays" for row in rows}
+        verdicts = {row["name"]: row["selected"] for row in rows}
         self.assertEqual(selects(linear, "lm_head"), verdicts["lm_head"])
         self.assertEqual(selects(linear, "model.layers.3.self_attn.k_proj"), verdicts["k_proj"])
+        selects = bitroof.torch.filter_fn(list(rows))
+        self.refuses("need their summary", selects, linear, "model.layers.3.self_attn.k_proj")
 
     @unittest.skipUnless(importlib.util.find_spec("torchao"), "torchao is not installed")
     def test_torchao_converts_what_the_filter_takes(self):
