@@ -15,6 +15,9 @@ const br_flag br_shape_flags[] = {
      "llama-3.2-1b, llama-3.1-8b, "
      "llama-3.1-70b, llama-3.1-405b, mistral-7b, mixtral-8x7b, qwen3-0.6b, qwen3-32b, "
      "qwen3-vl-32b, gpt2-large or deepseek-v3."},
+    {"like", "TYPE",
+     "Assume that a config which bitroof does not know is built like this model_type, such as "
+     "llama. The results then say so."},
     {"shapes", "SET|FILE",
      "llama, dsv3-671b, pow2, pow2_extended or sweep; or a CSV file with the "
      "columns M, K and N, and optionally name, count, before and shares_input."},
@@ -42,11 +45,12 @@ static bool is_hub_name(const char *typed)
            !(dot && strcasecmp(dot, ".json") == 0) && access(typed, F_OK) != 0;
 }
 
-static bitroof_status read_hub_model(const char *name, br_model_config *config, br_error *error)
+static bitroof_status read_hub_model(const char *name, const br_model_type *like,
+                                     br_model_config *config, br_error *error)
 {
     br_path path;
     if (br_find_in_hub_cache(name, "config.json", &path))
-        return br_read_model_config(path.text, config, error);
+        return br_read_model_config(path.text, like, config, error);
     return br_invalid(error,
                       "%s is no file or folder, and is not in Hugging Face's cache; download its "
                       "config.json with `hf download %s config.json`, or use a preset such as %s",
@@ -54,17 +58,34 @@ static bitroof_status read_hub_model(const char *name, br_model_config *config, 
                       br_nearest_name(BR_NAMES(br_model_presets), strchr(name, '/') + 1));
 }
 
-static bitroof_status read_model(const char *typed, br_model_config *config, br_error *error)
+static bitroof_status read_model(const char *typed, const br_model_type *like,
+                                 br_model_config *config, br_error *error)
 {
     int preset;
     if (is_hub_name(typed))
-        return read_hub_model(typed, config, error);
+        return read_hub_model(typed, like, config, error);
     BR_TRY(br_choose_name_or_file(BR_NAMES(br_model_presets), "model", typed, ".json", &preset,
                                   error));
     if (preset < 0)
-        return br_read_model_config(typed, config, error);
+        return br_read_model_config(typed, like, config, error);
+    if (like)
+        return br_invalid(error, "%s is a preset, whose type is known, so leave out --like",
+                          br_model_presets[preset].id);
     config->model = br_model_presets[preset];
     return BITROOF_OK;
+}
+
+static bitroof_status read_like(const br_arguments *arguments, const br_model_type **like)
+{
+    const char *typed = br_value(arguments, "like");
+    const int found = typed ? br_find_name(BR_NAMES(br_model_types), typed) : -1;
+    *like = found < 0 ? NULL : &br_model_types[found];
+    if (!typed || *like)
+        return BITROOF_OK;
+    return br_invalid(arguments->error,
+                      "--like: unknown model_type '%.60s'; did you mean %s? docs/models.md lists "
+                      "them all",
+                      typed, br_nearest_name(BR_NAMES(br_model_types), typed));
 }
 
 static bitroof_status add_model(const br_arguments *arguments, const br_list *tokens,
@@ -74,11 +95,16 @@ static bitroof_status add_model(const br_arguments *arguments, const br_list *to
     br_model_config *config = &chosen->config;
     const br_model *model = &config->model;
     const int64_t ranks = chosen->deployment.ranks;
-    BR_TRY(br_blame(arguments, "model", read_model(br_value(arguments, "model"), config, error)));
+    const br_model_type *like;
+    BR_TRY(read_like(arguments, &like));
+    BR_TRY(br_blame(arguments, "model",
+                    read_model(br_value(arguments, "model"), like, config, error)));
     if (ranks > 1)
         BR_TRY(br_blame(arguments, "tp", br_check_ranks(model, ranks, error)));
-    for (int i = 0; i < config->caveat_count; i++)
-        br_add_note(&chosen->caveats, "%s", config->caveats[i]);
+    br_add_note(&chosen->caveats, "%s", config->caveats);
+    if (model->multimodal)
+        br_add_note(&chosen->caveats,
+                    "only the language model is counted, not the vision or audio encoder");
     for (int i = 0; i < tokens->count; i++) {
         if (tokens->items[i] > MAX_TOKENS)
             return br_invalid(error, "--model: takes an --M of at most 2^36");
@@ -177,6 +203,8 @@ static bitroof_status add_layers(const br_arguments *arguments, const br_shape_d
 {
     br_error *error = arguments->error;
     const char *model = br_value(arguments, "model"), *shapes = br_value(arguments, "shapes");
+    if (!model && br_value(arguments, "like"))
+        return br_invalid(error, "--like says how to read a config: give --model");
     if (!model && !shapes)
         return add_products(arguments, defaults, layers);
     if (model && shapes)

@@ -1,20 +1,17 @@
-/* A Hugging Face config.json, read by its keys. */
+/* A Hugging Face config.json, read as the code of its model_type reads it. */
 #ifndef BR_IO_MODEL_CONFIG_H
 #define BR_IO_MODEL_CONFIG_H
 
 #include "predict/model.h"
 
-enum { BR_MAX_CAVEATS = 4 };
-
-/* model.model_type points into the struct, so do not copy it. */
 typedef struct br_model_config {
     br_model model;
-    char model_type[64];
-    int caveat_count;
-    char caveats[BR_MAX_CAVEATS][192]; /* what was assumed or left out, for the user to know */
+    char caveats[320]; /* what was assumed or left out, with "; " between */
 } br_model_config;
 
-/* `path` is the file or its folder. */
-bitroof_status br_read_model_config(const char *path, br_model_config *config, br_error *error);
+/* `path` is the file or its folder. What is not known is refused, unless the user assumes that the
+ * model is `like` a type. That is NULL otherwise. */
+bitroof_status br_read_model_config(const char *path, const br_model_type *like,
+                                    br_model_config *config, br_error *error);
 
 #endif

@@ -23,10 +23,8 @@ typedef struct br_expert_modules {
 } br_expert_modules;
 
 typedef struct br_model_family {
-    const char *model_types; /* separated by spaces */
     br_neighbour norm;       /* before attention and the MLP. None where it follows them */
     br_neighbour activation; /* the neighbour with the same traffic */
-    bool tied;               /* unless the config says otherwise */
     const br_attention_modules *attention;
     const br_mlp_modules *mlp;
     const br_expert_modules *experts;
@@ -38,7 +36,21 @@ static inline bool br_is_gated(const br_model_family *family)
     return family->activation == BR_SILU_MUL;
 }
 
+/* A `model_type`. `keys` lists, between spaces, the optional keys that its own code reads. KEY=N
+ * gives the value that it takes for an absent key, where that is not the usual one. */
+typedef struct br_model_type {
+    const char *name;
+    const br_model_family *family;
+    const char *keys;
+} br_model_type;
+
+enum { BR_MODEL_TYPE_COUNT = 69 };
+extern const br_model_type br_model_types[BR_MODEL_TYPE_COUNT];
+
 /* NULL for an unknown type. */
-const br_model_family *br_find_family(const char *model_type);
+const br_model_type *br_find_model_type(const char *name);
+
+bool br_type_reads(const br_model_type *type, const char *key);
+int64_t br_type_default(const br_model_type *type, const char *key, int64_t usual);
 
 #endif

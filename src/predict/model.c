@@ -239,17 +239,16 @@ static void add_experts(builder *b)
 
     begin_group(b, "shared.", experts->shared_width ? experts->layers : 0);
     add_mlp(b, modules->shared, BR_NO_NEIGHBOUR, experts->shared_width);
+    begin_group(b, "shared.", experts->gates_shared ? experts->layers : 0);
     begin_input(b, BR_NO_NEIGHBOUR, b->model->hidden);
-    if (experts->gates_shared)
-        add_wide(b, (projection){"router", "shared_expert_gate", 1, false, ALONE});
+    add_wide(b, (projection){"router", "shared_expert_gate", 1, false, ALONE});
 }
 
 bitroof_status br_add_model_layers(const br_model *model, br_deployment deployment, int64_t tokens,
                                    br_layers *layers, br_error *error)
 {
-    const br_model_family *family = br_find_family(model->model_type);
     builder b = {.model = model,
-                 .family = family ? family : br_find_family("llama"),
+                 .family = br_find_model_type(model->model_type)->family,
                  .deployment = deployment,
                  .next.tokens = tokens,
                  .layers = layers,

@@ -23,7 +23,7 @@ typedef struct br_experts {
 typedef struct br_model {
     const char *id; /* of a preset */
     int64_t layers, hidden, heads, kv_heads, head_dim, mlp_width, vocabulary;
-    const char *model_type; /* NULL is a gated MLP with Llama's names */
+    const char *model_type; /* one of br_model_types */
     br_experts experts;
     br_latent_attention latent;
     bool tied; /* the head and the embedding are one matrix */

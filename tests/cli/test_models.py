@@ -1,5 +1,6 @@
 """The layers that presets and Hugging Face configs give."""
 
+import csv
 import re
 import unittest
 
@@ -13,6 +14,7 @@ TINY_MIXTRAL = {
     "num_local_experts": 8,
     "num_experts_per_tok": 2,
 }
+LIKE_LLAMA = ("--like", "llama")
 
 
 class ModelTest(CommandTest):
@@ -21,8 +23,11 @@ class ModelTest(CommandTest):
             model = self.write("config.json", model)
         return ("roofline", "--model", model, "--M", tokens, *PRESET)
 
-    def layers(self, model):
-        return pick(self.rows(*self.predict(model)), "name", "K", "N", "count")
+    def layers(self, model, *flags):
+        return pick(self.rows(*self.predict(model), *flags), "name", "K", "N", "count")
+
+    def caveats(self, model, *flags):
+        return self.rows(*self.predict(model), *flags)[0]["notes"]
 
 
 @unittest.skipUnless((PUBLISHED / "README.md").exists(), f"{PUBLISHED} is absent")
@@ -45,6 +50,21 @@ class PublishedConfigs(ModelTest):
         for name, layers in self.tables():
             with self.subTest(name):
                 self.assertEqual(self.layers(name), layers)
+
+    def test_the_zoo_is_right_or_refused(self):
+        refused = """bert-base-uncased deepseek-v3.2 deepseek-v4-flash default-gemma3n default-jamba
+            default-mamba2 flan-t5-base gemma-4-26b-a4b glm-5 granite-4.0-h-small llava-1.5-7b
+            nemotron-3-nano-30b nemotron-h-56b qwen3-next-80b qwen3.5-27b vit-base-patch16-224"""
+        truths = list(csv.DictReader((PUBLISHED / "zoo/truth.csv").read_text("utf-8").splitlines()))
+        self.assertGreater(len(truths), 50)
+        for truth in truths:
+            with self.subTest(truth["name"]):
+                config = PUBLISHED / "zoo" / f"{truth['name']}.json"
+                if truth["name"] in refused.split():
+                    self.assert_refused(self.predict(config), config.name)
+                else:
+                    weights = sum(k * n * count for _, k, n, count in self.layers(config))
+                    self.assertEqual(weights, int(truth["language_linear_weights"]))
 
 
 class Presets(ModelTest):
@@ -96,7 +116,6 @@ class DenseConfigs(ModelTest):
             ({"head_dim": 32}, 256, 64),
             ({"head_dim": None}, 64, 16),
             ({"num_key_value_heads": None}, 64, 64),
-            ({"multi_query": True}, 64, 8),
         ]:
             with self.subTest(change):
                 widths = [n for _, _, n, _ in self.layers({**TINY_LLAMA, **change})[:3]]
@@ -116,9 +135,35 @@ class DenseConfigs(ModelTest):
             with self.subTest(model):
                 self.assertEqual(self.layers(model), expected)
 
-    def test_unknown_type_is_gated_and_says_so(self):
-        config = {**TINY_LLAMA, "model_type": "novel"}
-        self.assertEqual(self.layers(config), self.layers(TINY_LLAMA))
+    def test_an_absent_key_has_its_types_default(self):
+        config = {**without(TINY_LLAMA, "num_key_value_heads"), "num_attention_heads": 16}
+        for kind, q, kv in [
+            ("llama", 64, 64),
+            ("mistral", 64, 32),
+            ("gemma2", 4096, 1024),
+            ("glm4", 2048, 256),
+            ("falcon", 64, 4),
+            ("gpt_bigcode", 64, 4),
+        ]:
+            with self.subTest(kind):
+                layers = self.layers({**config, "model_type": kind, "intermediate_size": 256})
+                self.assertEqual([n for _, _, n, _ in layers[:3]], [q, kv, kv])
+
+    def test_whether_the_head_is_tied(self):
+        tied, untied = {"tie_word_embeddings": True}, {"tie_word_embeddings": False}
+        for config, is_tied in [
+            (TINY_LLAMA, False),
+            ({**TINY_LLAMA, "model_type": "cohere"}, True),
+            ({**TINY_LLAMA, "model_type": "cohere", **untied}, False),
+            ({"text_config": {**TINY_LLAMA, **untied}, **tied}, True),
+            ({"text_config": {**TINY_LLAMA, **tied}, **untied}, True),
+            ({"text_config": {**TINY_LLAMA, "model_type": "qwen3_vl", **tied}, **untied}, False),
+        ]:
+            with self.subTest(config):
+                report = self.report(*self.predict(config))
+                weights = sum(row["K"] * row["N"] * row["count"] for row in report["results"])
+                embedding = report["summary"][0]["weight_bytes_bf16"] / 2 - weights
+                self.assertEqual(embedding, 0 if is_tied else 64 * 300)
 
     def test_missing_key_is_named(self):
         for key in without(TINY_LLAMA, "model_type", "num_key_value_heads"):
@@ -136,6 +181,111 @@ class DenseConfigs(ModelTest):
         self.assert_refused(self.predict({**TINY_LLAMA, "is_encoder_decoder": True}), "--shapes")
 
 
+class NothingIsGuessed(ModelTest):
+    def test_an_unknown_type_needs_like(self):
+        for config, cause in [
+            ({**TINY_LLAMA, "model_type": "novel"}, "'novel' is unknown"),
+            ({"model_type": "llava", "text_config": without(TINY_LLAMA, "model_type")}, "unknown"),
+            (without(TINY_LLAMA, "model_type"), "model_type is missing"),
+        ]:
+            with self.subTest(cause):
+                self.assert_refused(self.predict(config), cause, "--like llama", "--shapes")
+                self.assertEqual(self.layers(config, *LIKE_LLAMA), self.layers(TINY_LLAMA))
+                self.assertIn("assumed to be like llama", self.caveats(config, *LIKE_LLAMA))
+
+    def test_like_gives_the_types_mlp(self):
+        names = [name for name, *_ in self.layers(TINY_LLAMA, "--like", "GPT-NeoX")]
+        self.assertEqual(names[4:], ["dense_h_to_4h", "dense_4h_to_h", "lm_head"])
+
+    def test_like_is_never_ignored(self):
+        self.assert_refused((*self.predict("qwen3-32b"), *LIKE_LLAMA), "preset", "--like")
+        self.assert_refused((*self.predict(TINY_LLAMA), "--like", "lama"), "did you mean llama?")
+        for command in ["roofline"], ["bench", "gemm"], ["bench", "linear"]:
+            for layers in ["--shapes", "llama"], ["--M", 16, "--K", 16, "--N", 16]:
+                self.assert_refused((*command, *layers, *LIKE_LLAMA), "--like", "give --model")
+
+    def test_what_cannot_be_counted(self):
+        for key, value, what in [
+            ("mamba_d_state", 16, "state-space"),
+            ("hybrid_override_pattern", "M*M-", "state-space"),
+            ("linear_num_value_heads", 4, "linear-attention"),
+            ("layer_types", ["full_attention", "linear_attention"], "another kind of attention"),
+            ("attn_config", {"attn_type": "multiquery_attention"}, "another kind of attention"),
+            ("index_n_heads", 4, "an indexer"),
+            ("add_cross_attention", True, "cross attention"),
+            ("num_kv_shared_layers", 2, "shared key and value"),
+            ("attn_output_gate", True, "gated attention"),
+            ("per_layer_config", {"1": {"intermediate_size": 8}}, "several sizes"),
+            ("word_embed_proj_dim", 32, "narrower embedding"),
+            ("architectures", ["LlamaForSequenceClassification"], "a decoder"),
+            ("architectures", ["LlamaModel"], "a decoder"),
+        ]:
+            with self.subTest(key):
+                config = {**TINY_LLAMA, key: value}
+                self.assert_refused(self.predict(config), what, "bitroof.torch.layers")
+                self.assertIn(what, self.caveats(config, *LIKE_LLAMA))
+
+    def test_keys_that_change_nothing(self):
+        harmless = {
+            "architectures": ["LlamaForCausalLM"],
+            "layer_types": ["sliding_attention", "full_attention"] * 2,
+            "add_cross_attention": False,
+            "num_kv_shared_layers": 0,
+            "multi_query": False,
+            "word_embed_proj_dim": 64,
+            "kv_channels": 8,
+        }
+        self.assertEqual(self.layers({**TINY_LLAMA, **harmless}), self.layers(TINY_LLAMA))
+        self.assertEqual(self.caveats({**TINY_LLAMA, **harmless}), "")
+
+    def test_a_key_that_the_type_does_not_read(self):
+        gpt2 = {
+            **without(TINY_LLAMA, "num_key_value_heads", "intermediate_size"),
+            "model_type": "gpt2",
+        }
+        for config, key, value, layer in [
+            (without(TINY_MIXTRAL, "model_type"), "model_type", "llama", ("router", 64, 8, 4)),
+            (TINY_LLAMA, "multi_query", True, ("k_proj", 64, 8, 4)),
+            (gpt2, "num_key_value_heads", 2, ("k_proj", 64, 16, 4)),
+            (gpt2, "intermediate_size", 96, ("mlp.c_fc", 64, 96, 4)),
+            (TINY_MIXTRAL, "first_k_dense_replace", 1, ("router", 64, 8, 3)),
+        ]:
+            with self.subTest(key):
+                changed = {**config, key: value}
+                like = ("--like", changed["model_type"])
+                self.assert_refused(self.predict(changed), "does not read it", " ".join(like))
+                self.assertIn(layer, self.layers(changed, *like))
+
+    def test_keys_that_leave_a_size_open(self):
+        latent = {"model_type": "deepseek_v2", "moe_intermediate_size": 8, "kv_lora_rank": 8}
+        for config, *words in [
+            ({**TINY_LLAMA, "n_embd": 32}, "hidden_size is 64, but n_embd is 32"),
+            ({**TINY_LLAMA, "intermediate_size": [8, 16, 8, 16]}, "layers differ", "--shapes"),
+            ({**TINY_MIXTRAL, **latent}, "q_lora_rank is missing"),
+            ({"text_config": without(TINY_LLAMA, "hidden_size"), "hidden_size": 8}, "is missing"),
+        ]:
+            with self.subTest(words):
+                self.assert_refused(self.predict(config), *words)
+
+    def test_caveats(self):
+        mllama = {"model_type": "mllama_text_model", "cross_attention_layers": [1]}
+        for config, caveat in [
+            ("qwen3-vl-32b", "only the language model is counted"),
+            ({"text_config": TINY_LLAMA}, "only the language model is counted"),
+            ({**TINY_LLAMA, "quantization_config": {"bits": 4}}, "as if it were in bf16"),
+            ({**TINY_LLAMA, "num_nextn_predict_layers": 1}, "multi-token prediction"),
+            ({**TINY_LLAMA, **mllama}, "cross attention is counted as"),
+        ]:
+            with self.subTest(caveat):
+                self.assertIn(caveat, self.caveats(config))
+
+    def test_the_manual_lists_every_type(self):
+        table = (REPOSITORY / "src/predict/family.c").read_text("utf-8")
+        manual = (REPOSITORY / "docs/models.md").read_text("utf-8")
+        listed = manual.split("## Known types")[1].split("```")[1].split()
+        self.assertEqual(listed, re.findall(r'^    \{"(\w+)", +&', table, re.MULTILINE))
+
+
 class ExpertConfigs(ModelTest):
     def test_spellings(self):
         for count, width in [
@@ -148,13 +298,13 @@ class ExpertConfigs(ModelTest):
         ]:
             with self.subTest(count):
                 config = {**without(TINY_MIXTRAL, "num_local_experts"), count: 6, width: 24}
-                layers = self.layers(config)
+                layers = self.layers(config, *LIKE_LLAMA)
                 self.assertIn(("router", 64, 6, 4), layers)
                 self.assertIn(("expert.down_proj", 24, 64, 24), layers)
 
     def test_dense_layers_and_shared_experts(self):
         extra = {"first_k_dense_replace": 1, "n_shared_experts": 2, "moe_intermediate_size": 24}
-        layers = self.layers({**TINY_MIXTRAL, **extra})
+        layers = self.layers({**TINY_MIXTRAL, "model_type": "glm4_moe", **extra})
         self.assertEqual(
             [layer for layer in layers if layer[0].endswith("up_proj")],
             [
@@ -165,14 +315,19 @@ class ExpertConfigs(ModelTest):
         )
 
     def test_which_layers_have_experts(self):
-        for change, count in [
-            ({"decoder_sparse_step": 2}, 2),
-            ({"mlp_only_layers": [0]}, 3),
-            ({"moe_layer_freq": 3}, 2),
-            ({"moe_layer_freq": [0, 1, 1, 1]}, 3),
+        for kind, change, count in [
+            ("qwen3_moe", {"decoder_sparse_step": 2}, 2),
+            ("qwen3_moe", {"mlp_only_layers": [0]}, 3),
+            ("deepseek", {"moe_layer_freq": 3}, 2),
+            ("deepseek", {"moe_layer_freq": [0, 1, 1, 1]}, 3),
+            ("glm4_moe", {}, 3),
+            ("ernie4_5_moe", {"moe_layer_end_index": -1}, 3),
+            ("ernie4_5_moe", {"moe_layer_end_index": 2}, 2),
+            ("llama4_text", {"moe_layers": [3]}, 1),
         ]:
-            with self.subTest(change):
-                self.assertIn(("router", 64, 8, count), self.layers({**TINY_MIXTRAL, **change}))
+            with self.subTest(kind, change=change):
+                config = {**TINY_MIXTRAL, "model_type": kind, "moe_intermediate_size": 160}
+                self.assertIn(("router", 64, 8, count), self.layers({**config, **change}))
 
     def test_totals_count_only_the_experts_in_use(self):
         for tokens, used, m in [(1, 2, 1), (3, 6, 1), (5, 8, 2), (64, 8, 16)]:

@@ -6,7 +6,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     br_error error = {""};
     br_model_config config;
-    if (!succeeds(br_read_model_config(as_file("config.json", data, size), &config, &error),
+    if (!succeeds(br_read_model_config(as_file("config.json", data, size), NULL, &config, &error),
                   &error))
         return 0;
     for (int ranks = 1; ranks <= 2; ranks++) {
