@@ -12,7 +12,7 @@ typedef enum br_action {
     BR_COPY_TENSOR,
     BR_QUANTIZE_TENSOR,
     BR_DEQUANTIZE_TENSOR,
-    BR_DROP_TENSOR /* the scales of a tensor that is dequantized */
+    BR_DROP_TENSOR /* the scales of a layer that is dequantized */
 } br_action;
 
 /* A tensor of the input, and what becomes of it. */
@@ -24,7 +24,8 @@ typedef struct br_entry {
     struct br_entry *parts[BR_PART_COUNT]; /* itself, and the scales that the input has for it */
 
     br_action action;
-    br_coding coding; /* if it is recorded or converted. Its dtype is what dequantizing gives */
+    br_coding coding;   /* if it is recorded or converted. Its dtype is what dequantizing gives */
+    bool changes_dtype; /* to one that the values did not have before they were quantized */
     const char *note;
 
     int64_t bytes_after;
@@ -40,7 +41,8 @@ typedef struct br_shard {
 typedef struct br_checkpoint {
     const char *path;
     bool is_folder;
-    bool has_records; /* bitroof quantize wrote it */
+    bool has_records;           /* bitroof quantize wrote it */
+    bool has_quantization_file; /* such as hf_quant_config.json */
     int64_t shard_count, count;
     br_shard *shards;
     br_entry *entries, **by_name;

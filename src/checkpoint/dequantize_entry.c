@@ -1,8 +1,9 @@
 #include "checkpoint/stream.h"
 
-#include "io/folder.h"
-
 #include <inttypes.h>
+
+/* How far quantizing can round a value up: one step of the coarsest scale, e4m3. */
+#define MOST_OVERSHOOT 1.125f
 
 static bitroof_status load_codes(br_stream *stream, const br_entry *entry, br_tile tile)
 {
@@ -35,34 +36,36 @@ static bitroof_status load_scales(br_stream *stream, const br_entry *entry, br_t
     return br_to_device(stream, stream->scalar, sizeof(float));
 }
 
-/* The result is what the arithmetic defines, so this is a warning, unless the codes would be lost.
- */
-static bitroof_status report_non_finite(br_stream *stream, br_entry *entry, br_tile tile)
+/* For a tile that did not decode to finite values. A value that quantizing rounded up past the
+ * end of its own dtype was finite, and the end is nearer to it. Anything else is refused. */
+static bitroof_status saturate(br_stream *stream, const br_entry *entry,
+                               const bitroof_matrix *codes, br_tile tile)
 {
     const br_job *job = stream->job;
     const br_format *format = br_format_of(entry->coding.dtype);
-    int64_t index = 0;
-    while (index + 1 < tile.rows * tile.cols &&
-           isfinite(br_decode(format, br_load_code(format, stream->decoded.host, index))))
-        index++;
-    const bool in_place = br_same_file(job->in.path, job->out);
-    const char *cause = format->id != BITROOF_FP32
-                            ? "; if its values are too large, use --dtype fp32"
-                        : job->scheme && !entry->is_recorded ? "; is --format right?"
-                                                             : "";
-    br_error_set(job->error, "row %" PRId64 " decodes to NaN or infinity in %s%s%s",
-                 tile.row + index / tile.cols, format->name,
-                 in_place ? ", so the input is not replaced" : "", cause);
-    br_blame_entry(entry, BITROOF_INVALID_ARGUMENT, job->error);
-    if (in_place)
-        return BITROOF_INVALID_ARGUMENT;
-    job->warn("%s", job->error->message);
-    entry->note = "holds NaN or infinity";
+    const bitroof_matrix wide =
+        bitroof_dense(stream->values.device, BITROOF_FP32, tile.rows, tile.cols);
+    BR_TRY(br_relay(stream, bitroof_dequantize(job->context, codes, &wide)));
+    BR_TRY(br_to_host(stream, stream->values, br_wide_bytes(BITROOF_FP32, tile.rows, tile.cols)));
+    for (int64_t i = 0; i < tile.rows * tile.cols; i++) {
+        const uint32_t code = br_load_code(format, stream->decoded.host, i);
+        const float value = ((const float *)stream->values.host)[i];
+        if (isfinite(br_decode(format, code)))
+            continue;
+        if (!isfinite(value) || entry->changes_dtype ||
+            value / br_decode(format, code - 1) > MOST_OVERSHOOT) {
+            br_error_set(job->error, "row %" PRId64 " decodes to NaN or infinity in %s; %s",
+                         tile.row + i / tile.cols, format->name,
+                         isfinite(value) ? "use --dtype fp32" : "its codes or scales are damaged");
+            return br_blame_entry(entry, BITROOF_INVALID_ARGUMENT, job->error);
+        }
+        ((uint16_t *)stream->decoded.host)[i] = (uint16_t)(code - 1); /* the code before infinity */
+    }
     return BITROOF_OK;
 }
 
-static bitroof_status dequantize_tile(br_stream *stream, br_entry *entry, const br_tensor *out,
-                                      br_tile tile)
+static bitroof_status dequantize_tile(br_stream *stream, const br_entry *entry,
+                                      const br_tensor *out, br_tile tile)
 {
     bitroof_context *context = stream->job->context;
     const br_coding *coding = &entry->coding;
@@ -79,8 +82,8 @@ static bitroof_status dequantize_tile(br_stream *stream, br_entry *entry, const 
     BR_TRY(br_relay(stream, bitroof_amax(context, &decoded, scalar)));
     BR_TRY(br_to_host(stream, stream->decoded, br_region_bytes(region)));
     BR_TRY(br_to_host(stream, stream->scalar, sizeof(float)));
-    if (!entry->note && !isfinite(*(const float *)stream->scalar.host))
-        BR_TRY(report_non_finite(stream, entry, tile));
+    if (!isfinite(*(const float *)stream->scalar.host))
+        BR_TRY(saturate(stream, entry, &codes, tile));
     BR_TRY(br_write_region(stream, out, region, stream->decoded.host));
     return br_advance(stream, br_region_bytes(br_code_region(coding, tile)));
 }

@@ -1,15 +1,23 @@
+#include "checkpoint/destination.h"
 #include "checkpoint/write.h"
 
 #include <stdlib.h>
 
+static bitroof_status write_output(br_stream *stream, json_t *dropped)
+{
+    BR_TRY(br_check_destination(stream, dropped));
+    return stream->job->in.is_folder ? br_write_folder(stream, dropped) : br_write_file(stream);
+}
+
 bitroof_status br_write_checkpoint(br_job *job)
 {
     br_stream stream;
+    json_t *dropped = json_object();
     bitroof_status status = br_open_stream(job, &stream);
     if (status == BITROOF_OK)
-        status = job->in.is_folder ? br_write_folder(&stream)
-                                   : br_write_shard(&stream, job->in.shards, job->out, NULL);
+        status = dropped ? write_output(&stream, dropped) : br_no_memory(job->error);
     br_close_stream(&stream);
+    json_decref(dropped);
     return status;
 }
 

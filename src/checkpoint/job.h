@@ -8,6 +8,7 @@ typedef struct br_job {
     const char *out;
     br_selection selection;
     bool quantizes;
+    bool is_forced;          /* OUT may be replaced whatever it holds */
     const br_scheme *scheme; /* to quantize to, or that of unrecorded U8 tensors, or NULL */
     bitroof_format dtype;    /* to dequantize to, or 0 for each tensor's own */
     bitroof_context *context;

@@ -1,9 +1,9 @@
 #include "checkpoint/model_folder.h"
 
+#include "checkpoint/selection.h"
 #include "io/json.h"
 #include "io/text.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -12,34 +12,45 @@
 /* The sets of file names are JSON objects, which keep their order. */
 typedef struct listing {
     json_t *shards, *indexes, *foreign;
-    bool has_config;
+    bool has_config, has_quantization_file;
 } listing;
 
-bool br_names_safetensors(const char *name)
+static bool names_safetensors(const char *name)
 {
     return br_ends_with(name, BR_SHARD_SUFFIX) || br_ends_with(name, BR_INDEX_SUFFIX);
 }
 
-bool br_names_foreign_weights(const char *name)
+static bool names_foreign_weights(const char *name)
 {
-    static const char *const patterns[] = {"*model*.bin",
-                                           "*.bin.index.json",
-                                           "*.pt",
-                                           "*.pth",
-                                           "*.ckpt",
-                                           "*.h5",
-                                           "*.h5.index.json",
-                                           "*.msgpack",
-                                           "*.msgpack.index.json",
-                                           "*.ot",
-                                           "*.gguf",
-                                           "*.tflite",
-                                           "*.onnx",
-                                           "*.onnx_data"};
-    for (int i = 0; i < BR_COUNT(patterns); i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
+    return br_matches_any("*model*.bin, *.bin.index.json, *.pt, *.pth, *.ckpt, *.h5, "
+                          "*.h5.index.json, *.msgpack, *.msgpack.index.json, *.ot, *.gguf, "
+                          "*.tflite, *.onnx, *.onnx_data",
+                          name);
+}
+
+bool br_names_quantization_file(const char *name)
+{
+    return br_matches_any("hf_quant_config.json, quant_config.json, quantize_config.json, "
+                          "quantization_config.json",
+                          name);
+}
+
+bool br_names_model_file(const char *name)
+{
+    return names_safetensors(name) || br_names_quantization_file(name) ||
+           br_matches_any("config.json, *_config.json, config_*.json, params.json, modules.json, "
+                          "pytorch_model*.bin*, *chat_template*, tokenizer.*, tekken.json, "
+                          "vocab.*, merges.txt, special_tokens_map.json, added_tokens.json, "
+                          "normalizer.json, *.model, *.tiktoken",
+                          name);
+}
+
+/* Safetensors files in subfolders are a model's further modules. */
+bool br_is_companion(const br_folder_item *item)
+{
+    return !names_foreign_weights(item->name) &&
+           (item->depth > 1 ||
+            (!names_safetensors(item->name) && !br_names_quantization_file(item->name)));
 }
 
 bool br_is_checkpoint_file(const br_checkpoint *checkpoint, const char *name)
@@ -69,9 +80,10 @@ static bitroof_status list_item(void *user, br_folder_item *item, br_error *erro
     if (item->kind != BR_FILE || item->name[0] == '.')
         return BITROOF_OK;
     found->has_config |= strcmp(item->name, BR_CONFIG_NAME) == 0;
+    found->has_quantization_file |= br_names_quantization_file(item->name);
     json_t *names = br_ends_with(item->name, BR_SHARD_SUFFIX)   ? found->shards
                     : br_ends_with(item->name, BR_INDEX_SUFFIX) ? found->indexes
-                    : br_names_foreign_weights(item->name)      ? found->foreign
+                    : names_foreign_weights(item->name)         ? found->foreign
                                                                 : NULL;
     return names ? add_name(names, item->name, error) : BITROOF_OK;
 }
@@ -168,6 +180,7 @@ static bitroof_status open_listed(br_checkpoint *checkpoint, listing *found, br_
 {
     BR_TRY(br_walk_folder(checkpoint->path, list_item, found, error));
     BR_TRY(choose_shards(checkpoint, found, error));
+    checkpoint->has_quantization_file = found->has_quantization_file;
     if (found->has_config)
         BR_TRY(read_json(checkpoint->path, BR_CONFIG_NAME, JSON_DECODE_INT_AS_REAL,
                          &checkpoint->config_text, &checkpoint->config, error));
@@ -176,7 +189,7 @@ static bitroof_status open_listed(br_checkpoint *checkpoint, listing *found, br_
 
 bitroof_status br_open_model_folder(br_checkpoint *checkpoint, br_error *error)
 {
-    listing found = {json_object(), json_object(), json_object(), false};
+    listing found = {.shards = json_object(), .indexes = json_object(), .foreign = json_object()};
     const bitroof_status status = open_listed(checkpoint, &found, error);
     json_decref(found.shards);
     json_decref(found.indexes);

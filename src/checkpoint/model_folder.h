@@ -14,10 +14,13 @@ bitroof_status br_check_index(const br_checkpoint *checkpoint, br_error *error);
 /* Whether a name in the folder is that of a shard or of the index. */
 bool br_is_checkpoint_file(const br_checkpoint *checkpoint, const char *name);
 
-/* Whether a name is that of a safetensors file or an index, of any checkpoint. */
-bool br_names_safetensors(const char *name);
+/* Whether a loader would read a file or a folder of this name as a part of the model. */
+bool br_names_model_file(const char *name);
 
-/* Whether a name is that of weights in another format, or of their index. */
-bool br_names_foreign_weights(const char *name);
+/* Whether a name is that of a file in which another tool describes its quantization. */
+bool br_names_quantization_file(const char *name);
+
+/* Whether an item of the input that is not its checkpoint belongs in the output too. */
+bool br_is_companion(const br_folder_item *item);
 
 #endif

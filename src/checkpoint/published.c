@@ -1,9 +1,11 @@
 #include "checkpoint/published.h"
 
+#include "checkpoint/selection.h"
 #include "checkpoint/tile.h"
 #include "checkpoint/transformers.h"
+#include "core/fused.h"
 
-enum { USUAL_BLOCK = 128, MX_BLOCK = 32, NO_BLOCK = -1 };
+enum { USUAL_BLOCK = 128, MX_BLOCK = 32, NO_BLOCK = -1, SAMPLED_ROWS = 4096 };
 
 /* At most one power of two gives `count` blocks. It is believed if the config declares it, if it is
  * the usual one, or if it leaves no partial block. */
@@ -57,15 +59,52 @@ bitroof_status br_infer_fp8_coding(const json_t *config, br_entry *entry, br_err
         return BITROOF_OK;
     return br_invalid(error,
                       "is %s, and its scales, %s, are not those of a matrix by tensor, by row or "
-                      "by blocks whose sides are powers of two; --exclude it",
+                      "by blocks whose sides are powers of two",
                       br_label_tensor(codes).text, br_label_tensor(scales).text);
+}
+
+bool br_is_foreign(const br_checkpoint *checkpoint, const br_entry *entry)
+{
+    const br_tensor *tensor = entry->tensor;
+    const char *name = tensor->name, *dtype = tensor->dtype->name;
+    if (br_matches_any("*.pre_quant_scale", name))
+        return true; /* the weights are right only for inputs that it has scaled */
+    if (br_holds_family(entry, BR_FAMILY_WIDE) || br_matches_any("*_zero_point", name))
+        return false;
+    if (entry->parts[BR_SCALES] || br_matches_any("F8_*, F6_*, F4", dtype) ||
+        br_matches_any("*weight_packed, *qweight, *.W_q, *.codes", name))
+        return true;
+    if (strcmp(dtype, "U8") == 0)
+        return br_matches_any("*[._]blocks, *[._]scales, *_scale", name) ||
+               br_find_entry(checkpoint, name, ".absmax") ||
+               (tensor->rank == 2 && br_describes_quantization(checkpoint->config));
+    return br_matches_any("I*, U*", dtype) && br_matches_any("*.weight", name);
+}
+
+/* A scale is negative only by as much as the bias was rounded up. */
+static bool has_trailers(const br_entry *entry, int bits)
+{
+    const int64_t rows = entry->tensor->shape[0], row_bytes = entry->tensor->shape[1];
+    const int bytes = br_fused_trailer_bytes(bits);
+    for (int64_t row = 0; row < rows; row += br_ceil_div(rows, SAMPLED_ROWS)) {
+        uint8_t trailer[2 * sizeof(float)];
+        br_error ignored;
+        if (br_read_tensor(entry->file, entry->tensor, (row + 1) * row_bytes - bytes, bytes,
+                           trailer, &ignored) != BITROOF_OK)
+            return false;
+        const br_row_coding coding = br_load_trailer(bits, trailer);
+        const float least = bits == 8 ? 0 : -(fabsf(coding.bias) * 0x1p-10f + 0x1p-24f);
+        if (!isfinite(coding.bias + coding.scale * br_fused_levels(bits)) || coding.scale < least)
+            return false;
+    }
+    return true;
 }
 
 bool br_infer_fused_coding(const br_scheme *scheme, br_entry *entry)
 {
     const int64_t *shape = entry->tensor->shape;
-    const int64_t code_bytes = shape[1] - bitroof_dense_stride(scheme->format, 0);
-    entry->coding = (br_coding){
-        *scheme, shape[0], code_bytes * (8 / br_format_of(scheme->format)->bits), BITROOF_FP32};
-    return code_bytes > 0;
+    const int bits = br_format_of(scheme->format)->bits;
+    const int64_t code_bytes = shape[1] - br_fused_trailer_bytes(bits);
+    entry->coding = (br_coding){*scheme, shape[0], code_bytes * (8 / bits), BITROOF_FP32};
+    return code_bytes > 0 && has_trailers(entry, bits);
 }

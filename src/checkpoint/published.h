@@ -8,7 +8,10 @@
  * as. The config may be NULL. */
 bitroof_status br_infer_fp8_coding(const json_t *config, br_entry *entry, br_error *error);
 
-/* Sets the coding of a U8 matrix of fused rows. False if its rows are too short to hold a value. */
+/* Whether it holds codes, or the like, of a layout that bitroof does not read. */
+bool br_is_foreign(const br_checkpoint *checkpoint, const br_entry *entry);
+
+/* Sets the coding of a U8 matrix of fused rows. False if packing cannot have made its rows. */
 bool br_infer_fused_coding(const br_scheme *scheme, br_entry *entry);
 
 #endif

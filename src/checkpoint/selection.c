@@ -20,7 +20,7 @@ static bool take_glob(const char **list, glob *taken)
     return true;
 }
 
-static bool matches(const char *list, const char *name)
+bool br_matches_any(const char *list, const char *name)
 {
     for (glob pattern; take_glob(&list, &pattern);)
         if (strcmp(pattern.text, name) == 0 || fnmatch(pattern.text, name, 0) == 0)
@@ -46,7 +46,7 @@ static bitroof_status check_globs(const br_checkpoint *in, const char *flag, con
             return br_invalid(error, "--%s: a glob has more than %d bytes", flag, MAX_GLOB_BYTES);
         bool found = in->count == 0;
         for (int64_t i = 0; i < in->count && !found; i++)
-            found = matches(pattern.text, in->entries[i].tensor->name);
+            found = br_matches_any(pattern.text, in->entries[i].tensor->name);
         if (found)
             continue;
         br_error_set(error,
@@ -70,6 +70,6 @@ bitroof_status br_check_selection(const br_selection *selection, const br_checkp
 bool br_is_selected(const br_selection *selection, const br_entry *entry)
 {
     const char *name = entry->tensor->name;
-    return (!selection->include || matches(selection->include, name)) &&
-           !matches(selection->exclude, name);
+    return (!selection->include || br_matches_any(selection->include, name)) &&
+           !br_matches_any(selection->exclude, name);
 }

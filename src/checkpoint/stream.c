@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { BUFFER_COUNT = 6 };
+enum { BUFFER_COUNT = 6, COMPARED_BYTES = 1 << 16 };
 
 static br_tile_buffer *buffer_at(br_stream *stream, int index)
 {
@@ -79,13 +79,28 @@ bitroof_status br_read_region(const br_stream *stream, const br_entry *entry, br
     return BITROOF_OK;
 }
 
+static bitroof_status put_bytes(const br_stream *stream, const br_tensor *tensor, int64_t offset,
+                                int64_t bytes, const uint8_t *from)
+{
+    br_error *error = stream->job->error;
+    if (!stream->compared)
+        return br_write_tensor(&stream->writer, tensor, offset, bytes, from, error);
+    uint8_t old[COMPARED_BYTES];
+    for (int64_t done = 0; done < bytes; done += COMPARED_BYTES) {
+        const int64_t count = br_min(bytes - done, COMPARED_BYTES);
+        BR_TRY(br_read_tensor(stream->compared, tensor, offset + done, count, old, error));
+        if (memcmp(old, from + done, (size_t)count) != 0)
+            return br_invalid(error, "tensor '%.200s' differs", tensor->name);
+    }
+    return BITROOF_OK;
+}
+
 bitroof_status br_write_region(const br_stream *stream, const br_tensor *tensor, br_region region,
                                const uint8_t *from)
 {
     for (int64_t run = 0; run < region.count; run++)
-        BR_TRY(br_write_tensor(&stream->writer, tensor, region.offset + run * region.stride_bytes,
-                               region.run_bytes, from + run * region.run_bytes,
-                               stream->job->error));
+        BR_TRY(put_bytes(stream, tensor, region.offset + run * region.stride_bytes,
+                         region.run_bytes, from + run * region.run_bytes));
     return BITROOF_OK;
 }
 

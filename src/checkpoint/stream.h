@@ -17,7 +17,8 @@ typedef struct br_tile_buffer {
 typedef struct br_stream {
     br_job *job;
     br_safetensors_writer writer;
-    br_tile_buffer stored; /* as a file has it */
+    const br_safetensors *compared; /* if set, output is only compared with this file */
+    br_tile_buffer stored;          /* as a file has it */
     br_tile_buffer values, decoded, codes, scales, scalar;
     int64_t done_bytes, total_bytes; /* of the input */
 } br_stream;

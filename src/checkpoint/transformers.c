@@ -1,31 +1,12 @@
 #include "checkpoint/transformers.h"
 
-#include "io/folder.h"
+#include "io/json_edit.h"
 
-#include <fnmatch.h>
+#include <stdlib.h>
 
-#define WEIGHT ".weight"
-
-/* Embeddings, output heads, norms and the routers of experts. A layer that is wrongly listed here
- * only stays wide. */
-static const char *const other_layers[] = {"*embed*",          "emb.*",
-                                           "*[._]emb.*",       "*wte.*",
-                                           "*wpe.*",           "*shared.weight",
-                                           "*lm_head*",        "*norm*",
-                                           "*router*",         "*[._]gate.weight",
-                                           "*attention_bias*", "*classifier*",
-                                           "score.*",          "*predictions.decoder*"};
-
-/* What models call an output head. One that is tied to the embedding is a linear layer without a
- * tensor of its own, and transformers would make up scales for it unless it is told not to. */
-static const char *const heads[] = {
-    "lm_head",  "lm_head.decoder", "cls.predictions.decoder", "predictions.decoder",
-    "decoder",  "embed_out",       "generator_lm_head",       "output_projection",
-    "proj_out", "vocab_projector"};
-
-/* Their projections are Conv1D layers, which compressed-tensors does not handle. */
-static const char *const conv1d_models[] = {"gpt2", "openai-gpt", "imagegpt",
-                                            "decision_transformer", "clvp"};
+#define OLD_KEY "compression_config"
+#define TEXT_CONFIG_KEY "text_config"
+#define MARK_KEY "bitroof"
 
 static bool has_text(const json_t *object, const char *key, const char *text)
 {
@@ -33,18 +14,58 @@ static bool has_text(const json_t *object, const char *key, const char *text)
     return value && strcmp(value, text) == 0;
 }
 
-const char *br_quantization_key(const json_t *config)
+static const json_t *own_quantization(const json_t *config)
 {
-    static const char *const keys[] = {BR_QUANTIZATION_KEY, "compression_config"};
-    for (int i = 0; i < BR_COUNT(keys); i++)
-        if (json_object_size(json_object_get(config, keys[i])))
-            return keys[i];
-    return NULL;
+    const json_t *current = json_object_get(config, BR_QUANTIZATION_KEY);
+    const json_t *old = json_object_get(config, OLD_KEY);
+    return json_object_size(current) ? current : json_object_size(old) ? old : NULL;
+}
+
+static const json_t *quantization_of(const json_t *config)
+{
+    const json_t *own = own_quantization(config);
+    return own ? own : own_quantization(json_object_get(config, TEXT_CONFIG_KEY));
+}
+
+bool br_is_marked_unloadable(const json_t *config)
+{
+    return json_object_get(quantization_of(config), MARK_KEY);
+}
+
+bool br_describes_quantization(const json_t *config)
+{
+    return quantization_of(config) && !br_is_marked_unloadable(config);
+}
+
+bitroof_status br_set_quantization(const char *text, const json_t *quantization, char **edited,
+                                   br_error *error)
+{
+    char *cleared;
+    bitroof_status status =
+        br_set_json_member(text, TEXT_CONFIG_KEY, OLD_KEY, NULL, &cleared, error);
+    if (status == BITROOF_OK)
+        status = br_set_json_member(cleared, TEXT_CONFIG_KEY, BR_QUANTIZATION_KEY, quantization,
+                                    edited, error);
+    free(cleared);
+    return status;
+}
+
+/* transformers passes over a quant_method that it does not know, and loads the codes as weights.
+ * It refuses a quantization_config that has none. */
+bitroof_status br_mark_config(const char *text, bool is_unloadable, char **edited, br_error *error)
+{
+    json_t *mark =
+        json_pack("{ss}", MARK_KEY, "Run `bitroof dequantize` before loading this model.");
+    const bitroof_status status =
+        mark ? br_set_quantization(text, is_unloadable ? mark : NULL, edited, error)
+             : br_no_memory(error);
+    json_decref(mark);
+    return status;
 }
 
 double br_declared_block(const json_t *config, int axis)
 {
-    const json_t *quantization = json_object_get(config, br_quantization_key(config));
+    const json_t *quantization = quantization_of(config);
     json_t *groups = json_object_get(quantization, "config_groups");
     const json_t *weights =
         json_object_get(json_object_iter_value(json_object_iter(groups)), "weights");
@@ -63,63 +84,4 @@ bitroof_format br_declared_dtype(const json_t *config)
         if (has_text(config, key, names[i]))
             return (bitroof_format)(BITROOF_FP32 + i);
     return 0;
-}
-
-bool br_is_for_linear_layers(const br_scheme *scheme)
-{
-    return scheme->options & BR_OPTION_FP8 && scheme->block_cols == BITROOF_WHOLE_AXIS;
-}
-
-bool br_names_linear_weight(const char *name)
-{
-    for (int i = 0; i < BR_COUNT(other_layers); i++)
-        if (fnmatch(other_layers[i], name, FNM_CASEFOLD) == 0)
-            return false;
-    return br_ends_with(name, WEIGHT);
-}
-
-const char *br_loading_obstacle(const br_checkpoint *checkpoint, const br_scheme *scheme)
-{
-    if (!br_is_for_linear_layers(scheme) || scheme->format != BITROOF_E4M3FN)
-        return "that takes fp8-tensorwise or fp8-rowwise in e4m3fn";
-    for (int i = 0; i < BR_COUNT(conv1d_models); i++)
-        if (has_text(checkpoint->config, "model_type", conv1d_models[i]))
-            return "this model has Conv1D layers in place of linear ones";
-    for (int64_t i = 0; i < checkpoint->count; i++)
-        if (checkpoint->entries[i].is_scale || checkpoint->entries[i].is_recorded)
-            return "some tensors were quantized before";
-    return NULL;
-}
-
-static json_t *list_wide_layers(const br_checkpoint *checkpoint)
-{
-    json_t *layers = json_array();
-    const bool may_be_tied = !br_find_entry(checkpoint, "lm_head", WEIGHT);
-    int failed = 0;
-    for (int i = 0; i < BR_COUNT(heads) && may_be_tied && !failed; i++)
-        if (!br_find_entry(checkpoint, heads[i], WEIGHT))
-            failed = json_array_append_new(layers, json_string(heads[i]));
-    for (int64_t i = 0; i < checkpoint->count && !failed; i++) {
-        const br_entry *entry = checkpoint->by_name[i];
-        const char *name = entry->tensor->name;
-        if (entry->action == BR_COPY_TENSOR && entry->tensor->rank == 2 &&
-            br_ends_with(name, WEIGHT))
-            failed =
-                json_array_append_new(layers, json_stringn(name, strlen(name) - strlen(WEIGHT)));
-    }
-    if (failed)
-        json_decref(layers);
-    return failed ? NULL : layers;
-}
-
-json_t *br_describe_quantization(const br_checkpoint *checkpoint, const br_scheme *scheme)
-{
-    json_t *weights =
-        json_pack("{ss si ss sb sb}", "type", "float", "num_bits", 8, "strategy",
-                  scheme->block_rows == 1 ? "channel" : "tensor", "symmetric", 1, "dynamic", 0);
-    json_t *group =
-        json_pack("{s[s] so sn}", "targets", "Linear", "weights", weights, "input_activations");
-    return json_pack("{ss ss ss s{so} so}", "quant_method", "compressed-tensors", "format",
-                     "float-quantized", "quantization_status", "compressed", "config_groups",
-                     "group_0", group, "ignore", list_wide_layers(checkpoint));
 }

@@ -9,65 +9,7 @@
 typedef struct folder_writer {
     br_stream *stream;
     br_output_folder out;
-    bool in_place;
-    bool has_files, has_checkpoint; /* of the old output */
 } folder_writer;
-
-static bool is_quantize_output(const char *path)
-{
-    br_safetensors file;
-    br_error ignored;
-    json_t *records = NULL;
-    if (br_open_safetensors(path, &file, &ignored) != BITROOF_OK)
-        return false;
-    const bool recorded =
-        br_load_records(file.metadata, &records, &ignored) == BITROOF_OK && records;
-    json_decref(records);
-    br_close_safetensors(&file);
-    return recorded;
-}
-
-static bitroof_status inspect_old_item(void *user, br_folder_item *item, br_error *error)
-{
-    folder_writer *writer = user;
-    const br_job *job = writer->stream->job;
-    item->skip = item->kind == BR_ENTERING && item->depth > 0;
-    if (item->depth == 0 || item->name[0] == '.')
-        return BITROOF_OK;
-    const bool is_replaced = br_is_checkpoint_file(&job->in, item->name);
-    writer->has_files = true;
-    writer->has_checkpoint |= is_replaced;
-    if (is_replaced && access(item->path, W_OK) != 0 && errno != ENOENT)
-        return br_cannot_write(item->path, errno, BITROOF_INVALID_ARGUMENT, error);
-    if (!is_replaced && !writer->in_place && br_names_safetensors(item->name))
-        return br_invalid(error, "%s: holds another checkpoint's %s; name a new or empty folder",
-                          job->out, item->name);
-    /* Most models' files have the same names, so the names do not show an earlier output. */
-    if (job->quantizes && !writer->in_place && br_ends_with(item->name, BR_SHARD_SUFFIX) &&
-        !is_quantize_output(item->path))
-        return br_invalid(error,
-                          "%s: holds a %s that `bitroof quantize` did not write; name a new or "
-                          "empty folder",
-                          job->out, item->name);
-    return BITROOF_OK;
-}
-
-/* Writing into just any folder would replace its README or its config.json. */
-static bitroof_status check_destination(folder_writer *writer)
-{
-    const br_job *job = writer->stream->job;
-    if (!br_is_folder(job->out))
-        return access(job->out, F_OK) == 0 || br_ends_with(job->out, BR_SHARD_SUFFIX)
-                   ? br_invalid(job->error, "%s is a folder, so %s must be one too, not a file",
-                                job->in.path, job->out)
-                   : BITROOF_OK;
-    BR_TRY(br_walk_folder(job->out, inspect_old_item, writer, job->error));
-    if (writer->has_files && !writer->has_checkpoint)
-        return br_invalid(
-            job->error, "%s: holds other files, and no earlier output; name a new or empty folder",
-            job->out);
-    return BITROOF_OK;
-}
 
 static bitroof_status write_text(const folder_writer *writer, const char *name, const char *text)
 {
@@ -125,45 +67,58 @@ static bitroof_status copy_file(br_stream *stream, const char *path, const char 
     return status;
 }
 
-/* Hidden items belong to git or to a download's cache. Safetensors files in subfolders are a
- * model's further modules, and are copied. */
+static bool holds_quantize_output(const char *folder)
+{
+    br_checkpoint checkpoint;
+    br_error ignored;
+    const bool holds =
+        br_open_checkpoint(folder, &checkpoint, &ignored) == BITROOF_OK && checkpoint.has_records;
+    br_close_checkpoint(&checkpoint);
+    return holds;
+}
+
+/* Hidden items belong to git or to a download's cache. */
 static bitroof_status copy_companion(void *user, br_folder_item *item, br_error *error)
 {
     const folder_writer *writer = user;
     const br_job *job = writer->stream->job;
     if (item->depth == 0 || item->kind == BR_LEAVING)
         return BITROOF_OK;
-    if (item->name[0] == '.' || br_same_file(item->path, job->out)) {
-        item->skip = item->kind == BR_ENTERING;
-        return BITROOF_OK;
-    }
-    const br_path to = br_join_path(writer->out.staging.text, item->relative_path);
-    if (item->kind == BR_ENTERING)
-        return mkdir(to.text, 0777) == 0
-                   ? BITROOF_OK
-                   : br_cannot_write(to.text, errno, BITROOF_SYSTEM_ERROR, error);
-    if (br_is_checkpoint_file(&job->in, item->relative_path) ||
+    item->skip = item->name[0] == '.' || br_same_file(item->path, job->out) ||
+                 (item->kind == BR_ENTERING && holds_quantize_output(item->path));
+    if (item->skip || br_is_checkpoint_file(&job->in, item->relative_path) ||
         (job->config_text && strcmp(item->relative_path, BR_CONFIG_NAME) == 0))
         return BITROOF_OK;
-    struct stat target;
-    if (br_names_foreign_weights(item->name) ||
-        (item->depth == 1 && br_names_safetensors(item->name)))
-        job->warn("%s is not copied: it holds weights that are not converted", item->path);
-    else if (stat(item->path, &target) != 0 || !S_ISREG(target.st_mode))
-        job->warn("%s is not copied: it is neither a file nor a link to one", item->path);
-    else
+    const br_path to = br_join_path(writer->out.staging.text, item->relative_path);
+    char target[PATH_MAX];
+    struct stat info;
+    if (br_is_folder(item->path)) { /* a link stays one, since it may lead to its own parent */
+        const bool made = item->kind == BR_ENTERING
+                              ? mkdir(to.text, 0777) == 0
+                              : realpath(item->path, target) && symlink(target, to.text) == 0;
+        return made ? BITROOF_OK : br_cannot_write(to.text, errno, BITROOF_SYSTEM_ERROR, error);
+    }
+    if (!br_is_companion(item)) {
+        if (!br_names_quantization_file(item->name))
+            job->warn("%s is not copied: it holds weights that are not converted", item->path);
+        return BITROOF_OK;
+    }
+    if (stat(item->path, &info) == 0 && S_ISREG(info.st_mode))
         return copy_file(writer->stream, item->path, to.text);
+    if (br_names_model_file(item->name))
+        return br_invalid(error, "%s is neither a file nor a link to one; fetch it again",
+                          item->path);
+    job->warn("%s is not copied: it is neither a file nor a link to one", item->path);
     return BITROOF_OK;
 }
 
-static bitroof_status write_files(folder_writer *writer)
+static bitroof_status write_files(folder_writer *writer, json_t *dropped)
 {
     br_stream *stream = writer->stream;
     const br_job *job = stream->job;
     const br_checkpoint *in = &job->in;
-    BR_TRY(check_destination(writer));
-    BR_TRY(br_open_output_folder(&writer->out, job->out, job->error));
-    if (!writer->in_place)
+    BR_TRY(br_open_output_folder(&writer->out, job->out, dropped, job->error));
+    if (!br_same_file(in->path, job->out))
         BR_TRY(br_walk_folder(in->path, copy_companion, writer, job->error));
     json_t *weight_map = json_object_get(in->index, "weight_map");
     json_object_clear(weight_map);
@@ -178,11 +133,11 @@ static bitroof_status write_files(folder_writer *writer)
     return br_commit_output_folder(&writer->out, job->error);
 }
 
-bitroof_status br_write_folder(br_stream *stream)
+bitroof_status br_write_folder(br_stream *stream, json_t *dropped)
 {
     const br_job *job = stream->job;
-    folder_writer writer = {.stream = stream, .in_place = br_same_file(job->in.path, job->out)};
-    const bitroof_status status = write_files(&writer);
+    folder_writer writer = {.stream = stream};
+    const bitroof_status status = write_files(&writer, dropped);
     if (status == BITROOF_SYSTEM_ERROR)
         br_error_prefix(job->error, "%s", job->out); /* the message names the hidden folder */
     br_close_output_folder(&writer.out);

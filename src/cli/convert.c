@@ -1,14 +1,16 @@
 #include "cli/convert.h"
 
+#include "checkpoint/destination.h"
 #include "cli/convert_rows.h"
 #include "cli/progress.h"
 #include "cli/targets.h"
 #include "core/clock.h"
-#include "io/folder.h"
 
 const br_flag br_convert_flags[] = {
     {"include", "GLOB,..", "Convert only the tensors whose whole name matches, as in '*.mlp.*'."},
     {"exclude", "GLOB,..", "Leave the tensors whose whole name matches as they are."},
+    {"force", NULL,
+     "Replace an OUT that is no output from IN. Of a model's folder, only hidden files stay."},
     {"device", "DEVICE", "cpu (the default), cuda or cuda:N. All give the same bytes."},
     {"threads", "N", "CPU threads. The default is all that this process may use."},
     {"isa", "ISA", "The highest instruction set to use: scalar, avx2, avx512 or neon."},
@@ -28,58 +30,22 @@ static bool show_progress(void *user, double share_done)
     return br_keep_going();
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static br_path folder_of(const char *path)
-{
-    br_path folder;
-    snprintf(folder.text, sizeof folder.text, "%.*s.", (int)(last_name(path) - path), path);
-    return folder;
-}
-
-/* Neither file has to exist yet. */
-static bool same_place(const char *a, const char *b)
-{
-    return br_same_file(a, b) || (strcmp(last_name(a), last_name(b)) == 0 &&
-                                  br_same_file(folder_of(a).text, folder_of(b).text));
-}
-
-/* The report is written last, and would replace a file of either checkpoint. */
-static bitroof_status protect_checkpoints(const br_run *run)
-{
-    const char *report = br_value(&run->arguments, "output");
-    if (!report)
-        return BITROOF_OK;
-    const char *name = last_name(report);
-    const bool is_model_file =
-        strcmp(name, BR_CONFIG_NAME) == 0 || br_ends_with(name, BR_INDEX_SUFFIX);
-    for (int i = 0; i < run->arguments.operand_count; i++) {
-        const char *operand = run->arguments.operands[i];
-        if (same_place(report, operand) ||
-            (is_model_file && same_place(report, br_join_path(operand, name).text)))
-            return br_invalid(run->arguments.error,
-                              "--output: %s belongs to %s; choose another name for the report",
-                              report, i ? "OUT" : "IN");
-    }
-    return BITROOF_OK;
-}
-
 static bitroof_status convert(br_run *run, br_job *job, br_targets *targets)
 {
     const br_arguments *arguments = &run->arguments;
     if (arguments->operand_count < 2)
         return br_invalid(&run->error,
                           "needs IN and OUT: two safetensors files, or two models' folders");
-    BR_TRY(protect_checkpoints(run));
+    const char *report = br_value(arguments, "output");
+    for (int i = 0; report && i < 2; i++)
+        BR_TRY(
+            br_check_report_place(report, arguments->operands[i], i ? "OUT" : "IN", &run->error));
     BR_TRY(br_open_targets(arguments, NULL, targets));
     if (targets->count > 1)
         return br_invalid(&run->error, "--threads and --isa take one value each here");
     job->context = targets->items[0].context;
     job->out = arguments->operands[1];
+    job->is_forced = br_value(arguments, "force");
     job->selection = (br_selection){br_value(arguments, "include"), br_value(arguments, "exclude")};
     BR_TRY(br_open_checkpoint(arguments->operands[0], &job->in, &run->error));
     BR_TRY(job->quantizes ? br_plan_quantizing(job) : br_plan_dequantizing(job));

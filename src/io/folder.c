@@ -14,6 +14,20 @@ br_path br_join_path(const char *folder, const char *name)
     return path;
 }
 
+const char *br_last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+br_path br_folder_of(const char *path)
+{
+    br_path folder;
+    const int length = (int)(br_last_name(path) - path);
+    snprintf(folder.text, sizeof folder.text, "%.*s", length ? length : 1, length ? path : ".");
+    return folder;
+}
+
 bool br_is_folder(const char *path)
 {
     struct stat info;
@@ -31,6 +45,19 @@ bool br_ends_with(const char *text, const char *end)
 {
     const size_t length = strlen(text), end_length = strlen(end);
     return length >= end_length && strcmp(text + length - end_length, end) == 0;
+}
+
+bool br_lies_in(const char *path, const char *folder)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return false;
+    for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
+        *end = '\0';
+        if (br_same_file(*real ? real : "/", folder))
+            return true;
+    }
+    return false;
 }
 
 /* glibc's fts would do this, but it crashes when memory runs out. */

@@ -14,9 +14,14 @@ typedef struct br_path {
 } br_path;
 
 br_path br_join_path(const char *folder, const char *name);
+const char *br_last_name(const char *path);
+br_path br_folder_of(const char *path);
 bool br_is_folder(const char *path);
 bool br_same_file(const char *a, const char *b);
 bool br_ends_with(const char *text, const char *end);
+
+/* Whether `path` exists and, with all links followed, is the folder or lies somewhere in it. */
+bool br_lies_in(const char *path, const char *folder);
 
 typedef struct br_folder_item {
     /* A folder comes twice, before and after its content. A symbolic link counts as a file. */

@@ -19,27 +19,39 @@ static json_t *take_value(const char *plain, size_t *at)
     return value;
 }
 
-/* Copies the object without the key, up to the end of its last member. Gives the number of members
- * that were copied, or -1. `plain` is the text that jansson can parse. */
-static int64_t copy_other_members(const char *text, const char *plain, const char *key, FILE *out)
+typedef struct editor {
+    const char *text, *plain; /* `plain` is the text that jansson can parse */
+    const char *key;
+    FILE *out;
+} editor;
+
+/* Copies the object at `at` without the key, up to the end of its last member. Gives the number of
+ * members that were copied, or -1. */
+/* NOLINTNEXTLINE(misc-no-recursion): the inner object has no inner one */
+static int64_t copy_other_members(const editor *e, size_t at, const char *inner)
 {
+    const char *plain = e->plain;
     int64_t copied = 0;
-    size_t at = strspn(plain, SPACE) + 1;
-    fwrite(text, 1, at, out);
-    while (plain[at + strspn(plain + at, SPACE)] != '}') {
+    const size_t opening = strspn(plain + at, SPACE ":") + 1;
+    fwrite(e->text + at, 1, opening, e->out);
+    for (at += opening; plain[at + strspn(plain + at, SPACE)] != '}'; at += plain[at] == ',') {
         const size_t start = at;
         json_t *name = take_value(plain, &at);
+        const size_t name_end = at;
         at += strspn(plain + at, SPACE ":");
         json_t *value = name ? take_value(plain, &at) : NULL;
-        const bool parsed = value, keeps = parsed && strcmp(json_string_value(name), key) != 0;
+        const bool parsed = value, keeps = parsed && strcmp(json_string_value(name), e->key) != 0;
+        const bool enters = keeps && inner && strcmp(json_string_value(name), inner) == 0 &&
+                            json_object_get(value, e->key);
         json_decref(name);
         json_decref(value);
-        if (!parsed)
-            return -1;
         if (keeps)
-            fprintf(out, "%s%.*s", copied++ ? "," : "", (int)(at - start), text + start);
+            fprintf(e->out, "%s%.*s", copied++ ? "," : "", (int)((enters ? name_end : at) - start),
+                    e->text + start);
+        if (!parsed || (enters && copy_other_members(e, name_end, NULL) < 0))
+            return -1;
+        fputs(enters ? "\n  }" : "", e->out);
         at += strspn(plain + at, SPACE);
-        at += plain[at] == ',';
     }
     return copied;
 }
@@ -56,8 +68,8 @@ static bool append_member(const char *key, const json_t *value, bool is_first, F
     return true;
 }
 
-bitroof_status br_set_json_member(const char *text, const char *key, const json_t *value,
-                                  char **edited, br_error *error)
+bitroof_status br_set_json_member(const char *text, const char *inner, const char *key,
+                                  const json_t *value, char **edited, br_error *error)
 {
     size_t size;
     *edited = NULL;
@@ -65,7 +77,8 @@ bitroof_status br_set_json_member(const char *text, const char *key, const json_
     if (!out)
         return br_no_memory(error);
     char *plain = br_without_python_constants(text);
-    const int64_t copied = plain ? copy_other_members(text, plain, key, out) : -1;
+    const int64_t copied =
+        plain ? copy_other_members(&(editor){text, plain, key, out}, 0, inner) : -1;
     free(plain);
     const bool complete = copied >= 0 && (!value || append_member(key, value, copied == 0, out)) &&
                           fputs("\n}\n", out) >= 0 && !ferror(out);

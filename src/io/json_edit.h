@@ -8,8 +8,9 @@
 #include <jansson.h>
 
 /* `text` is an object that br_parse_json_object has accepted. The result has `value` as its last
- * member, or lacks the key if `value` is NULL. The caller frees *edited. */
-bitroof_status br_set_json_member(const char *text, const char *key, const json_t *value,
-                                  char **edited, br_error *error);
+ * member, or lacks the key if `value` is NULL. Its member `inner`, unless that is NULL, loses the
+ * key. The caller frees *edited. */
+bitroof_status br_set_json_member(const char *text, const char *inner, const char *key,
+                                  const json_t *value, char **edited, br_error *error);
 
 #endif

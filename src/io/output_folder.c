@@ -1,7 +1,5 @@
 #include "io/output_folder.h"
 
-#include "io/output_file.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -17,24 +15,17 @@ static bitroof_status check(bool succeeded, const char *path, br_error *error)
 }
 
 /* A shell in a folder that was swapped would be left in a deleted one. */
-static bool holds_working_directory(const char *path)
-{
-    char working[PATH_MAX];
-    const br_path prefix = br_join_path(path, "");
-    return getcwd(working, sizeof working) &&
-           strncmp(br_join_path(working, "").text, prefix.text, strlen(prefix.text)) == 0;
-}
-
 static bool can_swap(const char *path, const char *parent)
 {
     struct stat own, above;
     return stat(path, &own) == 0 && stat(parent, &above) == 0 && own.st_dev == above.st_dev &&
-           access(parent, W_OK) == 0 && !holds_working_directory(path);
+           access(parent, W_OK) == 0 && !br_lies_in(".", path);
 }
 
-bitroof_status br_open_output_folder(br_output_folder *folder, const char *path, br_error *error)
+bitroof_status br_open_output_folder(br_output_folder *folder, const char *path, json_t *dropped,
+                                     br_error *error)
 {
-    *folder = (br_output_folder){0};
+    *folder = (br_output_folder){.dropped = dropped};
     folder->exists = realpath(path, folder->path);
     if (!folder->exists)
         BR_TRY(br_check_absent(path, error));
@@ -60,7 +51,8 @@ static bitroof_status finish_item(void *user, br_folder_item *item, br_error *er
     (void)error;
     const br_output_folder *folder = user;
     struct stat old;
-    if (stat(br_join_path(folder->path, item->relative_path).text, &old) == 0)
+    if (stat(br_join_path(folder->path, item->relative_path).text, &old) == 0 &&
+        (old.st_mode & S_IFMT) == (item->info->st_mode & S_IFMT))
         chmod(item->path, old.st_mode & MODE_BITS);
     else if (item->depth == 0)
         chmod(item->path, br_apply_umask(0777));
@@ -77,6 +69,8 @@ static bitroof_status link_old_item(void *user, br_folder_item *item, br_error *
     const br_output_folder *folder = user;
     const struct stat *old = item->info;
     const br_path to = br_join_path(folder->staging.text, item->relative_path);
+    if ((item->skip = json_object_get(folder->dropped, item->relative_path)))
+        return BITROOF_OK;
     if (item->kind == BR_FILE)
         return check(link(item->path, to.text) == 0 || errno == EEXIST, to.text, error);
     if (item->kind == BR_ENTERING)
@@ -95,19 +89,6 @@ static bitroof_status move_new_item(void *user, br_folder_item *item, br_error *
     return check(mkdir(to.text, 0777) == 0 || errno == EEXIST, to.text, error);
 }
 
-bitroof_status br_commit_output_folder(br_output_folder *folder, br_error *error)
-{
-    const char *staging = folder->staging.text;
-    BR_TRY(br_walk_folder(staging, finish_item, folder, error));
-    if (!folder->exists)
-        return check(rename(staging, folder->path) == 0, folder->path, error);
-    if (!folder->staged_inside &&
-        br_walk_folder(folder->path, link_old_item, folder, error) == BITROOF_OK &&
-        renameat2(AT_FDCWD, staging, AT_FDCWD, folder->path, RENAME_EXCHANGE) == 0)
-        return BITROOF_OK;
-    return br_walk_folder(staging, move_new_item, folder, error);
-}
-
 static bitroof_status remove_item(void *user, br_folder_item *item, br_error *error)
 {
     (void)user, (void)error;
@@ -118,10 +99,57 @@ static bitroof_status remove_item(void *user, br_folder_item *item, br_error *er
     return BITROOF_OK;
 }
 
+/* A file that has a successor stays until the rename, so that its name is never missing. */
+static bitroof_status remove_dropped(const br_output_folder *folder, br_error *error)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach (folder->dropped, name, unused) {
+        const br_path path = br_join_path(folder->path, name);
+        struct stat old, next;
+        if (lstat(path.text, &old) != 0)
+            continue;
+        if (S_ISDIR(old.st_mode))
+            BR_TRY(br_walk_folder(path.text, remove_item, NULL, error));
+        else if (lstat(br_join_path(folder->staging.text, name).text, &next) != 0 ||
+                 S_ISDIR(next.st_mode))
+            BR_TRY(check(unlink(path.text) == 0, path.text, error));
+    }
+    return BITROOF_OK;
+}
+
+bitroof_status br_commit_output_folder(br_output_folder *folder, br_error *error)
+{
+    const char *staging = folder->staging.text;
+    BR_TRY(br_walk_folder(staging, finish_item, folder, error));
+    if (!folder->exists)
+        return check(rename(staging, folder->path) == 0, folder->path, error);
+    if (!folder->staged_inside &&
+        br_walk_folder(folder->path, link_old_item, folder, error) == BITROOF_OK &&
+        renameat2(AT_FDCWD, staging, AT_FDCWD, folder->path, RENAME_EXCHANGE) == 0)
+        return BITROOF_OK;
+    BR_TRY(remove_dropped(folder, error));
+    return br_walk_folder(staging, move_new_item, folder, error);
+}
+
 void br_close_output_folder(br_output_folder *folder)
 {
     br_error ignored; /* after a rename there is nothing to remove */
     if (folder->staging.text[0])
         br_walk_folder(folder->staging.text, remove_item, NULL, &ignored);
     folder->staging.text[0] = '\0';
+}
+
+/* The links in /dev stand for open files. */
+bitroof_status br_open_replacement(br_output_file *file, const char *path, br_error *error)
+{
+    struct stat own, target;
+    const br_path folder = br_folder_of(path);
+    if (lstat(path, &own) != 0 || !S_ISLNK(own.st_mode) || stat(path, &target) != 0 ||
+        !S_ISREG(target.st_mode) || target.st_size == 0 || br_same_file(folder.text, "/dev"))
+        return br_open_output(file, path, error);
+    BR_TRY(br_open_output(file, br_join_path(folder.text, ".bitroof-link").text, error));
+    snprintf(file->path, sizeof file->path, "%s", path);
+    fchmod(fileno(file->stream), (target.st_mode & 0777) | S_IWUSR);
+    return BITROOF_OK;
 }

@@ -1,6 +1,7 @@
 #include "io/safetensors_writer.h"
 
 #include "io/memory_stream.h"
+#include "io/output_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -98,7 +99,7 @@ bitroof_status br_begin_safetensors(br_safetensors_writer *writer, const char *p
                                     br_tensor *tensors, int64_t count, const json_t *metadata,
                                     br_error *error)
 {
-    BR_TRY(br_open_output(&writer->file, path, error));
+    BR_TRY(br_open_replacement(&writer->file, path, error));
     if (lseek(fileno(writer->file.stream), 0, SEEK_CUR) < 0)
         return br_invalid(error, "cannot write %s: it is a pipe or a terminal; name a file", path);
     const int64_t data_bytes = place_tensors(tensors, count);

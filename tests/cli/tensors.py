@@ -98,11 +98,12 @@ class CheckpointTest(CommandTest):
         return split(self.read(name))[0].get("__metadata__")
 
     def quantize(self, tensors, *format_and_flags):
-        self.bitroof("quantize", self.write(IN, pack(tensors)), OUT, "--format", *format_and_flags)
+        self.write(IN, pack(tensors))
+        self.bitroof("quantize", IN, OUT, "--force", "--format", *format_and_flags)
         return self.load(OUT)
 
     def dequantize(self, *flags, source=OUT):
-        self.bitroof("dequantize", source, BACK, *flags)
+        self.bitroof("dequantize", source, BACK, "--force", *flags)
         return self.load(BACK)
 
     def assert_same(self, actual, expected):

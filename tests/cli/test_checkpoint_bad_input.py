@@ -162,9 +162,10 @@ class Values(CheckpointTest):
             self.with_value(value, dtype)
             for name in FORMATS:
                 with self.subTest(value=value, format=name):
-                    self.assert_refused((*QUANTIZE[:4], name), "'bad'", "row 3", "column 7", word)
+                    words = (*QUANTIZE[:4], name, "--force")
+                    self.assert_refused(words, "'bad'", "row 3", "column 7", word)
         self.assertEqual((self.read(OUT), self.files()), (b"old", [IN, OUT]))
-        self.bitroof(*QUANTIZE, "--exclude", "bad")
+        self.bitroof(*QUANTIZE, "--exclude", "bad", "--force")
 
     def test_nan_beyond_the_first_tile(self):
         data = bytes(2 * (3 << 20) - 2) + struct.pack("<e", math.nan)
@@ -177,7 +178,7 @@ class Values(CheckpointTest):
         for value, name in [(-7e4, "fused4"), (1e6, "fused4"), (2e5, "fused2")]:
             self.with_value(value)
             self.assert_refused((*QUANTIZE[:4], name), "'bad'", "row 3", "fp16")
-            self.bitroof(*QUANTIZE)
+            self.bitroof("quantize", IN, "/dev/null", "--format", "fused8")
 
     def test_range_beyond_fp32(self):
         self.write(IN, pack({"w": floats([2, 2], [0, 1, -3e38, 3e38])}))
@@ -186,11 +187,26 @@ class Values(CheckpointTest):
     def test_overflow_of_the_output_dtype(self):
         self.bitroof("quantize", self.with_value(1e6), OUT, "--format", "fused8")
         old = self.read(OUT)
-        warning = self.bitroof("dequantize", OUT, BACK, "--dtype", "fp16").stderr
-        self.assertRegex(warning, "'bad': row 3 .*--dtype fp32")
-        self.assertIn(math.inf, self.load(BACK)["bad"].values())
-        self.assert_refused(("dequantize", OUT, OUT, "--dtype", "fp16"), "row 3", "not replaced")
-        self.assertEqual(self.read(OUT), old)
+        for out in (BACK, OUT):
+            words = ("dequantize", OUT, out, "--dtype", "fp16")
+            self.assert_refused(words, "'bad'", "row 3", "--dtype fp32")
+        self.assertEqual((self.read(OUT), self.files()), (old, [IN, OUT]))
+
+    def test_the_ends_of_a_dtype_come_back_finite(self):
+        for dtype, end in [("F16", 65504), ("BF16", 3.3895313892515355e38)]:
+            tensors = {"w": floats([2, 32], [end, *[0] * 31, -end, *[0] * 31], dtype)}
+            rounded_up = [(name, "--mx-scale", "rceil") for name in ("mxfp8", "mxfp4")]
+            for words in [*zip(FORMATS), *rounded_up] if dtype == "F16" else [["fp8-rowwise"]]:
+                with self.subTest(dtype=dtype, words=words):
+                    self.quantize(tensors, *words)
+                    values = self.dequantize()["w"].values()
+                    self.assertTrue(
+                        0.7 * end < values[0] <= end and -end <= values[32] < -0.7 * end
+                    )
+
+    def test_codes_that_are_nan(self):
+        tensors = {"w": Tensor("F8_E4M3", [2, 1], b"\x38\x7f"), "w_scale": floats([1], [1])}
+        self.assert_refused(("dequantize", self.write(IN, pack(tensors)), OUT), "row 1", "damaged")
 
 
 class Failures(CheckpointTest):
@@ -223,7 +239,7 @@ class Failures(CheckpointTest):
         size = 1 << 30
         self.write(source, framed({"w": entry(0, size, [1 << 14, 1 << 14])}))
         os.truncate(self.folder / source, len(self.read(source)) + size)
-        process = self.start("quantize", source.split("/")[0], out, "--format", "fused2")
+        process = self.start("quantize", source.split("/")[0], out, "--format", "fused2", "--force")
         while process.poll() is None:
             counts = Path(f"/proc/{process.pid}/io").read_text().split()
             if int(counts[counts.index("wchar:") + 1]) > 100_000:
@@ -252,7 +268,7 @@ class Failures(CheckpointTest):
         def peak_kib(rows, cols):
             header = framed({"w": entry(0, 4 * rows * cols, [rows, cols])})
             os.truncate(self.folder / self.write(IN, header), len(header) + 4 * rows * cols)
-            process = self.start(*QUANTIZE[:4], "fp8-rowwise")
+            process = self.start(*QUANTIZE[:4], "fp8-rowwise", "--force")
             _, status, usage = os.wait4(process.pid, 0)
             process.communicate()
             self.assertEqual(status, 0)

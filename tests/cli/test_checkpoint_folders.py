@@ -1,15 +1,18 @@
 """Models' folders: shards, the index, config.json and the files around them."""
 
 import json
+import math
+import re
 import shutil
 
 from command import TINY_LLAMA
-from tensors import CheckpointTest, Tensor, floats, normal, pack
+from tensors import FORMATS, CheckpointTest, Tensor, floats, normal, pack
 
 INDEX = "model.safetensors.index.json"
 FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 LINEAR = ("model.layers.0.self_attn.q_proj.weight", "model.layers.0.mlp.gate_proj.weight")
 ROWWISE = ("--format", "fp8-rowwise")
+STORED_ONLY = [name for name in FORMATS if name not in ("fp8-rowwise", "fp8-tensorwise")]
 
 SHARDS = {
     FIRST: {"model.embed_tokens.weight": normal(6, 32, "BF16"), LINEAR[0]: normal(4, 32, "BF16")},
@@ -37,6 +40,10 @@ class FolderTest(CheckpointTest):
         root = self.folder / name
         files = (path for path in root.rglob("*") if path.is_file())
         return {str(path.relative_to(root)): path.read_bytes() for path in files}
+
+    def assert_unloadable(self, name):
+        """transformers raises an error for a quantization_config that has no quant_method."""
+        self.assertEqual(list(self.json(f"{name}/config.json")["quantization_config"]), ["bitroof"])
 
     def load_model(self, name):
         """Also checks the index against the shards."""
@@ -81,6 +88,89 @@ class Models(FolderTest):
         ignored = self.json("out/config.json")["quantization_config"]["ignore"]
         self.assertIn("model.layers.0.self_attn.q_proj", ignored)
 
+    def test_ignored_layers_are_found_by_their_module_paths(self):
+        """The paths are those of transformers 5.27, with and without the model's head."""
+        text, vision = "layers.{}.self_attn.q_proj", "encoder.layers.{}.self_attn.q_proj"
+        language = (f"model.language_model.{text}", f"language_model.{text}", f"model.{text}")
+        tower = [
+            f"{top}vision_tower.{inner}{vision}"
+            for top in ("", "model.")
+            for inner in ("", "vision_model.")
+        ]
+        llava = {
+            f"language_model.model.{text}": language,
+            f"vision_tower.vision_model.{vision}": tower,
+        }
+        blocks = "visual.blocks.{}.attn.qkv"
+        qwen = {f"model.{text}": language, blocks: (blocks, f"model.{blocks}")}
+        for model_type, paths in [("gemma3", llava), ("llava", llava), ("qwen2_5_vl", qwen)]:
+            tensors = {
+                f"{name.format(i)}.weight": normal(2, 8) for name in paths for i in (0, 1, 10)
+            }
+            self.write_model({FIRST: tensors}, {"model_type": model_type})
+            for glob in ("*vis*", "*layers.0.*", "*model.layers.1.*"):
+                self.bitroof("quantize", "in", "out", *ROWWISE, "--exclude", glob, "--force")
+                written = self.load(f"out/{FIRST}")
+                pattern = self.json("out/config.json")["quantization_config"]["ignore"][-1]
+                is_ignored = re.compile(pattern.removeprefix("re:")).match
+                self.assertTrue(is_ignored("lm_head") and is_ignored("language_model.lm_head"))
+                for name, i in [(name, i) for name in paths for i in (0, 1, 10)]:
+                    is_wide = written[f"{name.format(i)}.weight"].dtype == "F32"
+                    found = {bool(is_ignored(path.format(i))) for path in paths[name]}
+                    self.assertEqual(found, {is_wide}, (glob, name, i))
+
+    def test_a_layers_experts_run_only_together(self):
+        name = "model.layers.{}.mlp.experts.{}.up_proj.weight"
+        self.write_model({FIRST: {name.format(i, j): normal(2, 8) for i in (0, 1) for j in (0, 1)}})
+        self.bitroof("quantize", "in", "out", *ROWWISE, "--exclude", "*layers.0.*")
+        self.assertIn("quant_method", self.json("out/config.json")["quantization_config"])
+        self.bitroof("quantize", "in", "out", *ROWWISE, "--exclude", "*experts.0.*")
+        self.assert_unloadable("out")
+
+    def test_stacked_experts_are_refused(self):
+        for name, shape in [
+            ("mlp.experts.gate_up_proj", [2, 4, 32]),
+            ("block_sparse_moe.input_linear.weight", [2, 4, 32]),
+            ("ffn.experts.mlp.w1", [8, 32]),
+            ("unheard_of", [2, 64, 64]),
+        ]:
+            others = {"conv.weight": normal(128, 64)._replace(shape=[2, 64, 64]), **SHARDS[FIRST]}
+            stack = normal(math.prod(shape), 1)._replace(shape=shape)
+            self.write_model({FIRST: {f"model.layers.0.{name}": stack, **others}})
+            message = self.bitroof("quantize", "in", "out", *ROWWISE, "--force", status=2).stderr
+            self.assertIn(name, message)
+            glob = re.search("--exclude '(.*)'", message)[1]
+            self.bitroof("quantize", "in", "out", *ROWWISE, "--force", "--exclude", glob)
+
+    def test_a_folder_stays_unloadable_while_it_holds_codes(self):
+        self.write_model()
+        self.bitroof("quantize", "in", "in", "--format", "fused4", "--include", "*embed*")
+        self.bitroof("quantize", "in", "in", *ROWWISE)
+        self.assert_unloadable("in")
+        self.write("in/config.json", TINY_LLAMA)  # as version 0.1.0 left it
+        self.bitroof("dequantize", "in", "in", "--include", "*embed*")
+        self.assert_unloadable("in")
+        self.bitroof("dequantize", "in", "in")
+        self.assertEqual(self.json("in/config.json"), TINY_LLAMA)
+
+    def test_shards_converted_one_by_one(self):
+        self.write_model()
+        shards = [(f"in/{name}",) * 2 for name in SHARDS]
+        self.bitroof("quantize", *shards[0], "--format", "int8-rowwise")
+        self.assert_unloadable("in")
+        self.bitroof("quantize", *shards[1], "--format", "int8-rowwise")
+        self.bitroof("dequantize", *shards[0])
+        self.assert_unloadable("in")
+        self.bitroof("dequantize", *shards[1])
+        self.assertEqual(self.json("in/config.json"), TINY_LLAMA)
+        self.bitroof("quantize", "in", "in", *ROWWISE)
+        self.assert_refused(("dequantize", *shards[0]), "whole folder")
+
+    def test_an_adapter_is_refused(self):
+        self.write("lora/adapter_config.json", {})
+        self.write("lora/adapter_model.safetensors", pack(SHARDS[FIRST]))
+        self.assert_refused(("quantize", "lora", "out", *ROWWISE), "adapter", "merge")
+
     def test_tied_heads_are_ignored_by_the_config(self):
         for stored, tied, absent in [
             ("dense", {"lm_head", "cls.predictions.decoder", "proj_out"}, set()),
@@ -109,16 +199,17 @@ class Models(FolderTest):
             {name: tensor[:2] for shard in SHARDS.values() for name, tensor in shard.items()},
         )
 
-    def test_what_transformers_cannot_load_is_said(self):
+    def test_what_transformers_cannot_run_does_not_load(self):
         for config, words, fragment in [
-            (TINY_LLAMA, ("--format", "mxfp4"), "fp8-tensorwise"),
+            *[(TINY_LLAMA, ("--format", name), "fp8-tensorwise") for name in STORED_ONLY],
             (TINY_LLAMA, (*ROWWISE, "--fp8", "e5m2"), "e4m3fn"),
-            ({"model_type": "gpt2"}, ROWWISE, "Conv1D"),
+            *[({"model_type": name}, ROWWISE, "model_type") for name in ("gpt2", "llama4", "new")],
         ]:
             self.write_model(config=config)
             self.assertIn(fragment, self.bitroof("quantize", "in", "out", *words).stderr)
-            self.assertEqual(self.read("out/config.json"), self.read("in/config.json"))
-            self.assertIn(f"{LINEAR[0]}_scale", self.load_model("out"))
+            self.assert_unloadable("out")
+            self.bitroof("dequantize", "out", "back", "--force")
+            self.assertEqual(self.json("back/config.json"), config)
 
     def write_published(self, block):
         quantization = {"quant_method": "fp8", "weight_block_size": [block, block]}
@@ -137,6 +228,53 @@ class Models(FolderTest):
         self.assertIn(
             "name the folder", self.bitroof("dequantize", f"in/{FIRST}", "x", status=2).stderr
         )
+
+    def test_nothing_of_the_quantization_is_left(self):
+        layer = "layers.0.self_attn.k_proj"
+        scales = ("weight_scale", "input_scale", "k_scale")
+        tensors = {
+            f"{layer}.weight": Tensor("F8_E4M3", [1, 2], b"\x38\x40"),
+            f"{layer}.weight_zero_point": Tensor("F8_E4M3", [1], b"\0"),
+            **{f"{layer}.{name}": floats([], [2]) for name in scales},
+            "layers.0.self_attn.v_scale": floats([], [2]),
+            "logit.input_scale": floats([], [2]),
+        }
+        config = '{"text_config": {"quantization_config": {"quant_method": "fp8"}, "x": Infinity}}'
+        self.write_model({FIRST: tensors}, config)
+        self.write("in/hf_quant_config.json", {})
+        for out in ("out", "out", "in"):
+            self.bitroof("dequantize", "in", out)
+            self.assertEqual(set(self.tree(out)), {FIRST, INDEX, "config.json"})
+            self.assertEqual(self.json(f"{out}/config.json"), {"text_config": {"x": math.inf}})
+            self.assertEqual(
+                self.load(f"{out}/{FIRST}"),
+                {f"{layer}.weight": floats([1, 2], [2, 4]), "logit.input_scale": floats([], [2])},
+            )
+
+    def test_no_model_is_half_converted(self):
+        fp8 = {"a.weight": Tensor("F8_E4M3", [1, 2], bytes(2)), "a.weight_scale": floats([], [2])}
+        codes, scales = Tensor("U8", [2, 16], bytes(32)), Tensor("U8", [2, 1], bytes(2))
+        for rest in [
+            {"b.weight": codes, "b.weight_scale": scales._replace(dtype="F8_E4M3")},
+            {"b.weight_packed": codes, "b.weight_scale": scales},
+            {"b_blocks": codes, "b_scales": scales},
+            {"b.qweight": Tensor("I32", [2, 4], bytes(32))},
+            {"b.weight": codes, "b.weight.absmax": floats([1], [1])},
+            {"b.weight": codes._replace(dtype="F8_E4M3")},
+            {"a.pre_quant_scale": floats([2], [1, 2])},
+            {"a.weight_zero_point": floats([1], [3])},
+        ]:
+            name = next(iter(rest))
+            with self.subTest(name):
+                self.write_model({FIRST: {**fp8, **rest}})
+                self.write("in/hf_quant_config.json", {})
+                for words in [["in"], ["in", "--exclude", ",".join(rest)], [f"in/{FIRST}"]]:
+                    self.assert_refused(("dequantize", *words, "out"), f"tensor '{name[0]}")
+                self.write_model({FIRST: rest})
+                message = self.bitroof("dequantize", f"in/{FIRST}", "out", status=2).stderr
+                self.assertNotIn("--format", message)
+                self.assert_refused(("quantize", "in", "out", *ROWWISE), "quantized already")
+                self.assertEqual(self.files(), ["in"])
 
     def test_published_block_that_is_no_power_of_two(self):
         self.write_published(96)
@@ -238,15 +376,15 @@ class Destinations(FolderTest):
         (self.folder / "empty").mkdir()
         before = self.tree(".")
         for words, fragment in [
-            (["project"], "holds other files"),
-            (["other"], "another checkpoint"),
-            (["twin"], "did not write"),
+            (["project"], "--force"),
+            (["other"], "--force"),
+            (["twin"], "--force"),
             (["empty", "--output", "empty/config.json"], "belongs to OUT"),
             (["empty", "--output", f"./empty/{INDEX}"], "belongs to OUT"),
             (["file"], "not a file"),
             (["out.safetensors"], "not a file"),
             (["absent/out"], "No such file"),
-            (["out", "--output", "in/config.json"], "belongs to IN"),
+            (["out", "--output", "in/report.json"], "belongs to IN"),
         ]:
             self.assert_refused(("quantize", "in", *words, *ROWWISE), fragment)
         self.assertEqual(self.tree("."), before)

@@ -1,0 +1,195 @@
+#include "checkpoint/loadable.h"
+
+#include "checkpoint/selection.h"
+#include "io/folder.h"
+#include "io/memory_stream.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+
+#define WEIGHT ".weight"
+#define EXPERTS ".experts."
+
+/* transformers renames, splits and transposes the tensors of some models as it loads them, and a
+ * layer that then misses its scale computes noise. So a type is listed only once
+ * scripts/check_transformers.py has passed for it. */
+static const char checked_types[] =
+    "albert, apertus, arcee, bart, bert, bloom, camembert, codegen, cohere, cohere2, deberta-v2, "
+    "deepseek_v2, deepseek_v3, distilbert, electra, ernie4_5, exaone4, falcon, gemma, gemma2, "
+    "gemma3, gemma3_text, gemma4, gemma4_text, glm, glm4, glm4_moe, glm4_moe_lite, gpt_bigcode, "
+    "gpt_neox, gpt_oss, gptj, granite, granitemoe, helium, hunyuan_v1_dense, idefics3, lfm2, "
+    "llama, llava, llava_next, llava_onevision, m2m_100, marian, mbart, minimax_m2, ministral, "
+    "ministral3, mistral, mistral3, mixtral, modernbert, mpnet, mpt, mt5, nemotron, olmo, olmo2, "
+    "olmo3, olmoe, opt, paligemma, pegasus, phi, phi3, qwen2, qwen2_5_vl, qwen2_moe, qwen2_vl, "
+    "qwen3, qwen3_5, qwen3_5_moe, qwen3_5_text, qwen3_moe, qwen3_next, qwen3_vl, qwen3_vl_moe, "
+    "roberta, seed_oss, smollm3, smolvlm, stablelm, starcoder2, t5, umt5, whisper, xglm, "
+    "xlm-roberta";
+
+/* A module's path and its tensor's name differ in these parts, by the class that loads the model
+ * and by the version of transformers. */
+#define WRAPPERS                                                                                   \
+    "model|language_model|vision_model|text_model|transformer|gpt_neox|bert|roberta|distilbert|"   \
+    "electra|albert|deberta|mpnet"
+#define TOWER "vision_model"
+#define ANY_WRAPPERS "(?:(?:" WRAPPERS ")\\.)*"
+
+/* Embeddings, output heads, norms and the routers of experts. A layer that is wrongly listed here
+ * only stays wide. */
+static const char *const other_layers[] = {"*embed*",          "emb.*",
+                                           "*[._]emb.*",       "*wte.*",
+                                           "*wpe.*",           "*shared.weight",
+                                           "*lm_head*",        "*norm*",
+                                           "*router*",         "*[._]gate.weight",
+                                           "*attention_bias*", "*classifier*",
+                                           "score.*",          "*predictions.decoder*",
+                                           "*pooler*"};
+
+/* What models call an output head. One that is tied to the embedding is a linear layer without a
+ * tensor of its own, and transformers would make up scales for it unless it is told not to. So it
+ * would for a pooler that was not saved. */
+static const char *const heads[] = {"lm_head",
+                                    "lm_head.decoder",
+                                    "cls.predictions.decoder",
+                                    "predictions.decoder",
+                                    "decoder",
+                                    "embed_out",
+                                    "generator_lm_head",
+                                    "output_projection",
+                                    "proj_out",
+                                    "vocab_projector",
+                                    "pooler.dense",
+                                    "pooler"};
+
+bool br_is_for_linear_layers(const br_scheme *scheme)
+{
+    return scheme->options & BR_OPTION_FP8 && scheme->block_cols == BITROOF_WHOLE_AXIS;
+}
+
+bool br_names_linear_weight(const char *name)
+{
+    for (int i = 0; i < BR_COUNT(other_layers); i++)
+        if (fnmatch(other_layers[i], name, FNM_CASEFOLD) == 0)
+            return false;
+    return br_ends_with(name, WEIGHT);
+}
+
+/* The length of a name up to the number of its expert, or 0 for a tensor of no expert. */
+static size_t experts_prefix(const char *name)
+{
+    const char *at = strstr(name, EXPERTS);
+    return at && isdigit((unsigned char)at[strlen(EXPERTS)]) && br_ends_with(name, WEIGHT)
+               ? (size_t)(at - name) + strlen(EXPERTS)
+               : 0;
+}
+
+/* transformers stacks a layer's experts, and pairs weights with scales by their order. */
+static bool splits_experts(const br_checkpoint *checkpoint)
+{
+    const br_entry *previous = NULL;
+    for (int64_t i = 0; i < checkpoint->count; i++) {
+        const br_entry *entry = checkpoint->by_name[i];
+        const size_t length = experts_prefix(entry->tensor->name);
+        if (!length)
+            continue;
+        if (previous && previous->action != entry->action &&
+            strncmp(previous->tensor->name, entry->tensor->name, length) == 0)
+            return true;
+        previous = entry;
+    }
+    return false;
+}
+
+const char *br_loading_obstacle(const br_checkpoint *checkpoint, const br_scheme *scheme)
+{
+    const char *type = json_string_value(json_object_get(checkpoint->config, "model_type"));
+    if (!br_is_for_linear_layers(scheme) || scheme->format != BITROOF_E4M3FN)
+        return "a folder that runs takes fp8-tensorwise or fp8-rowwise in e4m3fn";
+    if (type && !br_matches_any(checked_types, type))
+        return "its model_type is not among those known to run in fp8";
+    for (int64_t i = 0; i < checkpoint->count; i++)
+        if (checkpoint->entries[i].is_scale || checkpoint->entries[i].is_recorded)
+            return "some tensors were quantized before";
+    return splits_experts(checkpoint) ? "a layer's experts run only if all are converted or none"
+                                      : NULL;
+}
+
+static bool is_wrapper(const char *part, size_t length)
+{
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, "|%.*s|", (int)length, part);
+    return length + 2 < sizeof wanted && strstr("|" WRAPPERS "|", wanted);
+}
+
+/* A regular expression for the layer, without its wrappers. A vision tower may have one of its own.
+ */
+static void print_path(FILE *out, const char *layer)
+{
+    for (int printed = 0; *layer; layer += *layer == '.') {
+        const size_t length = strcspn(layer, ".");
+        const bool is_optional = printed == 0
+                                     ? is_wrapper(layer, length)
+                                     : printed == 1 && strncmp(layer, TOWER ".", length + 1) == 0;
+        if (!is_optional || !layer[length]) {
+            fputs(printed == 0 ? "" : printed == 1 ? "\\.(?:" TOWER "\\.)?" : "\\.", out);
+            for (size_t i = 0; i < length; i++)
+                fprintf(out, "%s%c", strchr("\\^$|?*+()[]{}", layer[i]) ? "\\" : "", layer[i]);
+            printed++;
+        }
+        layer += length;
+    }
+}
+
+/* One expression for all, since Python caches only a few hundred. */
+static json_t *describe_paths(const json_t *layers)
+{
+    char *text;
+    size_t size;
+    FILE *out = br_open_memory_stream(&text, &size);
+    if (!out)
+        return NULL;
+    fputs("re:" ANY_WRAPPERS "(?:", out);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        fputs(i ? "|" : "", out);
+        print_path(out, json_string_value(json_array_get(layers, i)));
+    }
+    const bool complete = fputs(")$", out) >= 0 && !ferror(out);
+    json_t *pattern = fclose(out) == 0 && complete ? json_string(text) : NULL;
+    free(text);
+    return pattern;
+}
+
+/* By the names in the files, which engines map for themselves, and then by module path. */
+static json_t *list_wide_layers(const br_checkpoint *checkpoint)
+{
+    json_t *layers = json_array();
+    const bool may_be_tied = !br_find_entry(checkpoint, "lm_head", WEIGHT);
+    int failed = 0;
+    for (int i = 0; i < BR_COUNT(heads) && may_be_tied && !failed; i++)
+        if (!br_find_entry(checkpoint, heads[i], WEIGHT))
+            failed = json_array_append_new(layers, json_string(heads[i]));
+    for (int64_t i = 0; i < checkpoint->count && !failed; i++) {
+        const br_entry *entry = checkpoint->by_name[i];
+        const char *name = entry->tensor->name;
+        if (entry->action == BR_COPY_TENSOR && entry->tensor->rank == 2 &&
+            br_ends_with(name, WEIGHT))
+            failed =
+                json_array_append_new(layers, json_stringn(name, strlen(name) - strlen(WEIGHT)));
+    }
+    failed = failed || json_array_append_new(layers, describe_paths(layers));
+    if (failed)
+        json_decref(layers);
+    return failed ? NULL : layers;
+}
+
+json_t *br_describe_quantization(const br_checkpoint *checkpoint, const br_scheme *scheme)
+{
+    json_t *weights =
+        json_pack("{ss si ss sb sb}", "type", "float", "num_bits", 8, "strategy",
+                  scheme->block_rows == 1 ? "channel" : "tensor", "symmetric", 1, "dynamic", 0);
+    json_t *group =
+        json_pack("{s[s] so sn}", "targets", "Linear", "weights", weights, "input_activations");
+    return json_pack("{ss ss ss s{so} so}", "quant_method", "compressed-tensors", "format",
+                     "float-quantized", "quantization_status", "compressed", "config_groups",
+                     "group_0", group, "ignore", list_wide_layers(checkpoint));
+}
