@@ -217,6 +217,7 @@ _MATRIX = MatrixPointer
 CALLS: dict[str, tuple[Any, ...]] = {
     "quantize": (_MATRIX, _MATRIX, POINTER(QuantizeOptions)),
     "dequantize": (_MATRIX, _MATRIX),
+    "amax": (_MATRIX, c_void_p),
     "cast": (_MATRIX, _MATRIX, c_void_p),
     "gemm": (_MATRIX, _MATRIX, _MATRIX, POINTER(GemmOptions)),
     "linear_create": (POINTER(_HANDLE), POINTER(LinearOptions)),

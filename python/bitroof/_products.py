@@ -106,7 +106,9 @@ class Products(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
     def enter_function(self, name: str, arguments: Any) -> None:
         """A function of PyTorch's API reshapes its arguments before it multiplies them."""
         self._in_linear = name in ("linear", "multi_head_attention_forward")
-        self._argument = WeakIdKeyDictionary((tensor, tensor) for tensor in _tensors(arguments))
+        given = _tensors(arguments)
+        self._argument = WeakIdKeyDictionary(zip(given, given))
+        self._input = given[:1] if name == "linear" else []  # which a quantized weight may cast
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -177,6 +179,7 @@ class Products(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
             products = _convolution(args, result)
         else:
             return False
+        source = self._input[0] if self._input else self._argument.get(x)
         for product in products:
-            self._note(self._names(w), self._argument.get(x), product)
+            self._note(self._names(w), source, product)
         return True

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
+import math
+import sys
 from typing import Any, NamedTuple
 
 from . import _abi
-from ._arrays import FP8, Array, dtype_name, wide_dtype
+from ._arrays import FP8, Array, View, dtype_name, wide_dtype
 from ._call import Call
 from ._errors import InputError, choose, choose_index, natural
 
 _WHOLE = 0  # a block that spans the axis
+_LARGEST_FP16 = 65504
 _BLOCKS = {"128x128": (128, 128), "1x128": (1, 128)}
 
 
@@ -198,6 +202,15 @@ def quantize(
     return out
 
 
+def _may_have_overflowed(call: Call, result: View) -> bool:
+    """A GPU is not asked, since that would wait for it."""
+    if result.device != "cpu":
+        return True
+    amax = ctypes.c_float()
+    call.context().call("amax", result.matrix(), ctypes.byref(amax))
+    return not math.isfinite(amax.value)
+
+
 def dequantize(matrix: Quantized, dtype: Any = None, *, out: Array | None = None) -> Array:
     """The values, in fp32, fp16 or bf16. The default is the dtype that was quantized."""
     if not isinstance(matrix, Quantized):
@@ -206,4 +219,10 @@ def dequantize(matrix: Quantized, dtype: Any = None, *, out: Array | None = None
     codes = borrow(call, "matrix", matrix)
     result = call.result(out, (codes.rows, codes.cols), dtype, wide_dtype(matrix.dtype))
     call.context().call("dequantize", codes, result.matrix())
+    if result.dtype == wide_dtype(matrix.dtype) == "fp16" and _may_have_overflowed(call, result):
+        # Quantizing can round a value up past the end of fp16, and the end is nearer to it.
+        wide = dequantize(matrix, "fp32")
+        library = sys.modules["torch" if hasattr(wide, "is_cuda") else "numpy"]
+        ends = wide.clip(-_LARGEST_FP16, _LARGEST_FP16)
+        result.array[...] = library.where(library.isfinite(wide), ends, wide)
     return result.array

@@ -40,6 +40,15 @@ class Quantize(PackageTest):
                 )
                 self.assertEqual(bitroof.dequantize(matrix).tobytes(), self.stored(BACK)["w"].data)
 
+    def test_finite_fp16_comes_back_finite(self):
+        x = np.tile(np.array([65504, -65504], np.float16), (2, 16))
+        for name, options in ("fused4", {}), ("nbit8", {}), ("mxfp8", {"mx_scale": "rceil"}):
+            with self.subTest(name):
+                self.assert_same(bitroof.dequantize(bitroof.quantize(x, name, **options)), x)
+        codes, scale = np.array([[0x7C, 0x7B]], np.uint8), np.array([[2]], np.float32)
+        matrix = bitroof.Quantized("fp8-rowwise", (1, 2), codes, scale, dtype="fp16", fp8="e5m2")
+        self.assertEqual(bitroof.dequantize(matrix).tolist(), [[np.inf, 65504]])
+
     def test_views_give_what_their_copies_give(self):
         x = normal(70, 128)
         views = x[::3, 32:96], x[:32].T, x[:, ::2], np.broadcast_to(x[0], (3, 128)), x[:1], x[:0]

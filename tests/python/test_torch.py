@@ -41,6 +41,10 @@ class Tensors(PackageTest):
         rows = torch.ops.quantized.embedding_bag_byte_prepack(x.float())
         self.assertTrue(torch.equal(packed(x.float()), rows))
 
+    def test_finite_fp16_comes_back_finite(self):
+        x = torch.tensor([[65504, -65504]], dtype=torch.float16)
+        self.assertTrue(torch.equal(bitroof.dequantize(bitroof.quantize(x, "fused4")), x))
+
     def test_tensors_without_plain_memory(self):
         freed, short = normal(4, 4), normal(4, 4)
         freed.untyped_storage().resize_(0)
