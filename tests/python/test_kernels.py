@@ -30,7 +30,7 @@ class Quantize(PackageTest):
                 flags = {key: value for key, value in options.items() if key != "tensor_scale"}
                 flags["no_tensor_scale"] = "tensor_scale" in options or None
                 bitroof.run("quantize", self.folder / IN, self.folder / OUT, format=name, **flags)
-                bitroof.run("dequantize", self.folder / OUT, self.folder / BACK)
+                bitroof.run("dequantize", self.folder / OUT, self.folder / BACK, force=True)
                 matrix = bitroof.quantize(x, name, **options)
                 parts = {"w": matrix.codes, "w_scale": matrix.scales}
                 parts["w_scale_2"] = matrix.tensor_scale
