@@ -131,7 +131,7 @@ static phrase describe_missing(const tally *all)
     const int64_t gone = all->of[BR_ONLY_OLD];
     phrase words = {""};
     if (all->new_is_unfinished)
-        br_append_text(words.text, sizeof words.text, "", "is incomplete");
+        br_append_text(words.text, sizeof words.text, "", "has a run that did not finish");
     if (gone)
         br_append_text(words.text, sizeof words.text, " and ",
                        "lacks %" PRId64 " row%s that OLD has", gone, gone == 1 ? "" : "s");

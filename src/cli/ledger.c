@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "io/shortage.h"
 #include "report/row_order.h"
+#include "results/row.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -107,13 +108,8 @@ static bitroof_status deal_steps(br_ledger *ledger)
     return BITROOF_OK;
 }
 
-static void describe_sweep(const br_ledger *ledger)
+static void put_sweep(const br_ledger *ledger, int64_t own, int64_t done)
 {
-    int64_t own = 0, done = 0;
-    for (int64_t step = 0; step < ledger->step_count; step++) {
-        own += ledger->steps[step].state != BR_STEP_FOREIGN;
-        done += ledger->steps[step].state >= BR_STEP_KEPT;
-    }
     br_table *sweep = &ledger->run->report.sweep;
     br_free_table(sweep);
     br_add_row(sweep);
@@ -124,6 +120,17 @@ static void describe_sweep(const br_ledger *ledger)
     br_put_integer(sweep, "shards", ledger->shard.count);
     br_put_integer(sweep, "steps", own);
     br_put_integer(sweep, "steps_done", done);
+    br_put_text(sweep, "inputs", ledger->inputs);
+}
+
+static void describe_sweep(const br_ledger *ledger)
+{
+    int64_t own = 0, done = 0;
+    for (int64_t step = 0; step < ledger->step_count; step++) {
+        own += ledger->steps[step].state != BR_STEP_FOREIGN;
+        done += ledger->steps[step].state >= BR_STEP_KEPT;
+    }
+    put_sweep(ledger, own, done);
 }
 
 static bitroof_status plan(br_ledger *ledger, int64_t steps, int64_t rows, const br_table *listed)
@@ -258,11 +265,13 @@ static bitroof_status share_results(br_run *run, br_ledger *ledger)
 
 bitroof_status br_share_results(br_run *run)
 {
-    br_ledger ledger = {.run = run};
+    const int64_t rows = run->report.results.row_count;
+    br_ledger ledger = {.run = run, .shard = {0, 1}, .step_count = rows};
+    if (run->report.machine.row_count == 0) /* --resume asks what made the rows */
+        br_describe_machine(&run->report.machine, NULL);
     if (takes_everything(run)) {
         br_identify_inputs(&ledger);
-        br_add_row(&run->report.sweep);
-        br_put_text(&run->report.sweep, "inputs", ledger.inputs);
+        put_sweep(&ledger, rows, rows);
         return BITROOF_OK;
     }
     const bitroof_status status = share_results(run, &ledger);
