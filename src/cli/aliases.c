@@ -107,7 +107,7 @@ static bitroof_status rename_items(br_arguments *arguments, const br_alias *cons
             continue;
         const int length = (int)strcspn(alias->means, " ");
         if (alias->kind == BR_STAND_IN)
-            br_tell("%s runs as bitroof's own %.*s kernel", alias->value, length, alias->means);
+            br_caveat("%s runs as bitroof's own %.*s kernel", alias->value, length, alias->means);
         BR_TRY(set_meant_flags(arguments, alias->means + length, argument->spelling, ""));
     }
     return renamed ? rewrite_list(arguments, tables, argument) : BITROOF_OK;

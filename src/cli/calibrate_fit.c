@@ -131,7 +131,8 @@ static void warn_of_gaps(const br_timings *timings)
         if (i + 1 < BR_KERNEL_COUNT)
             snprintf(most, sizeof most, "to %" PRId64, br_kernel_most_rows[i]);
         if (!seen[i])
-            br_tell("no timing has M from %" PRId64 " %s, so the band there is wider", least, most);
+            br_caveat("no timing has M from %" PRId64 " %s, so the band there is wider", least,
+                      most);
     }
 }
 

@@ -198,8 +198,8 @@ static bitroof_status read_fp8(const br_arguments *arguments)
                           "--fp8 %s` measures this one",
                           br_fp8_names[index]);
     if (index > 0)
-        br_tell("%s moves as many bytes as e4m3fn, so the predictions are the same",
-                br_fp8_names[index]);
+        br_caveat("%s moves as many bytes as e4m3fn, so the predictions are the same",
+                  br_fp8_names[index]);
     return BITROOF_OK;
 }
 

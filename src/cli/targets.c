@@ -105,7 +105,8 @@ bitroof_status br_open_targets(const br_arguments *arguments, const char *defaul
     BR_TRY(br_read_cpu_flags(arguments, default_threads, &isas, &threads));
     const int usable = br_default_threads();
     if (largest(&threads) > usable)
-        br_tell("--threads: this process may use only %d, so the threads will take turns", usable);
+        br_caveat("--threads: this process may use only %d, so the threads will take turns",
+                  usable);
     for (int i = 0; i < br_max(isas.count, 1); i++) {
         for (int t = 0; t < br_max(threads.count, 1); t++) {
             options.isa =

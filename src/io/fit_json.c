@@ -89,10 +89,11 @@ static bitroof_status pair_with_bf16(br_fit *fit, br_error *error)
         br_put_constants(&paired, &bf16);
         br_put_constants(&paired, set);
     }
-    *fit = paired;
-    return fit->count
+    if (paired.count)
+        *fit = paired;
+    return paired.count || br_find_constants(fit, BR_RECIPE_BF16, BR_INFERENCE)
                ? BITROOF_OK
-               : br_invalid(error, "sets must be a list that has the recipe bf16 and another");
+               : br_invalid(error, "sets must be a list that has the recipe bf16");
 }
 
 bitroof_status br_fit_from_json(const json_t *object, br_fit *fit, br_error *error)

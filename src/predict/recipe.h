@@ -3,9 +3,10 @@
 #ifndef BR_PREDICT_RECIPE_H
 #define BR_PREDICT_RECIPE_H
 
-#include "bitroof/linear.h"
 #include "core/backend.h"
 #include "predict/scheme.h"
+
+#include <bitroof/linear.h>
 
 typedef enum br_mode { BR_INFERENCE, BR_TRAINING, BR_MODE_COUNT } br_mode;
 
