@@ -211,28 +211,18 @@ def _is_number(value: Any) -> bool:
     return value is not None and not math.isnan(value)
 
 
-def _expected_to_win(rows: list[Mapping[str, Any]]) -> set[str]:
-    """As in a model's totals: by the sum over M of the time relative to bf16."""
-    saved: dict[str, float] = collections.defaultdict(float)
-    for row in rows:
-        speedup = row["expected_speedup"]
-        saved[row["name"] or ""] += 1 - 1 / speedup if _is_number(speedup) else -math.inf
-    return {name for name, share in saved.items() if share > 0}
-
-
 def _losers(rows: list[Mapping[str, Any]]) -> Iterator[str]:
     """A layer that was timed without the cast that it shares needs the one that pays for it."""
-    winners = _expected_to_win(rows)
     is_cast: dict[tuple[int, int], bool] = {}  # by M and K
     for row in rows:
         name, shape, measured = row["name"] or "", (row["M"], row["K"]), row.get("b_fp8_e2e_spdp")
         if row["verdict"] != "unsupported" and _is_number(measured):
             pays = row["b_fp8_e2e_spdp"] >= _MEASURED_GAIN and row["b_fp8_e2e_spdp_lo"] > 1
         else:
-            pays = row.get("selected", name in winners)
+            pays = row.get("selected", (row["expected_speedup"] or 0) > 1)
         if not row.get("shares_input"):
             is_cast[shape] = pays
-        if not pays or not (is_cast.get(shape) or "selected" in row):
+        if not pays or row.get("stays_wide") or not (is_cast.get(shape) or "selected" in row):
             yield name
 
 

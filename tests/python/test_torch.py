@@ -185,7 +185,7 @@ class Models(PackageTest):
             same = {"recipe": "rowwise", "device": "h100-sxm", "verdict": "unclear", "M": 1, "K": 1}
             return {**same, "name": name, "expected_speedup": speedup}
 
-        speedups = {"gate": [1.1], "up": [0.9], "down": [0.9, 2], "twice": [2, None]}
+        speedups = {"gate": [1.1], "up": [0.9], "down": [1.01, 2], "twice": [2, None]}
         rows = [row(name, speedup) for name in speedups for speedup in speedups[name]]
         self.assertEqual(selected(Block(8), rows), ["gate", "down"])
 
@@ -196,6 +196,8 @@ class Models(PackageTest):
         rows[0].update(b_fp8_e2e_spdp=1.2, b_fp8_e2e_spdp_lo=0.99)
         rows[3].update(b_fp8_e2e_spdp=1.2, b_fp8_e2e_spdp_lo=1.1)
         self.assertEqual(selected(model, rows), ["up", "down", "head.1"])
+        rows[3].update(stays_wide=True)
+        self.assertEqual(selected(model, rows), ["up", "down"])
         both = bitroof.roofline(layers, device=["h100-sxm", "b200"])
         self.refuses("one device, not for b200 and h100-sxm", bitroof.torch.filter_fn, both)
         self.refuses("rows of bitroof.roofline", bitroof.torch.filter_fn, layers)
