@@ -1,6 +1,8 @@
-/* Traces come back value for value, and the estimator equals its definition. */
+/* Traces come back value for value, and the estimator finds what was drawn. */
 #include "core/random_bits.h"
+#include "io/number.h"
 #include "tbe/estimate.h"
+#include "tbe/rows.h"
 #include "tbe/trace.h"
 
 #include <math.h>
@@ -160,88 +162,90 @@ static void test_saved_requests_come_back(void **unused)
     }
 }
 
-static double direct_sum(int64_t first, int64_t end, double q, double s)
+static void assert_within(double found, double expected, double bound)
 {
-    double sum = 0;
-    while (end-- > first)
-        sum += pow((double)end + q, -s);
-    return sum;
+    if (!(fabs(found - expected) <= bound))
+        fail_msg("%g is not within %g of %g", found, bound, expected);
 }
 
-static void test_zipf_sum(void **unused)
+static br_rows_estimate estimate_draws(const br_tbe_indices_params *params, int64_t rows,
+                                       int64_t lookups)
+{
+    br_ids ids;
+    br_tally tally = {0};
+    br_rows_estimate estimate;
+    assert_int_equal(br_allocate_ids(&ids, lookups, 64, &error), BITROOF_OK);
+    assert_int_equal(br_draw_rows(params, rows, (uint64_t)below(INT64_MAX), &ids, &error),
+                     BITROOF_OK);
+    assert_int_equal(br_tally_rows(&tally, &ids, &error), BITROOF_OK);
+    assert_int_equal(br_estimate_rows(&tally, rows, BR_MAX_SIZE, &estimate, &error), BITROOF_OK);
+    br_free_tally(&tally);
+    free(ids.data);
+    return estimate;
+}
+
+/* What it expects is within 5%, and one more draw within 10% or, for a few rows, its own spread. */
+static void assert_draws_again(br_rows_estimate estimate)
+{
+    const br_tbe_indices_params params = {{estimate.hitter_count, estimate.hitters},
+                                          .zipf_q = estimate.zipf_q,
+                                          .zipf_s = estimate.zipf_s};
+    const double distinct = (double)estimate.distinct;
+    assert_within(estimate.expected_distinct, distinct, 0.05 * distinct);
+    assert_within((double)estimate_draws(&params, estimate.rows, estimate.lookups).distinct,
+                  distinct, distinct < 500 ? 2.5 * sqrt(distinct) : 0.1 * distinct);
+}
+
+static void test_the_estimate_finds_what_was_drawn(void **unused)
 {
     (void)unused;
-    static const double qs[] = {0.1, 1, 17.5, 97500}, ss[] = {0.01, 0.99, 1, 1.01, 2};
-    static const int64_t counts[] = {1, 2, 19, 21, 20000};
-    for (int i = 0; i < BR_COUNT(qs); i++)
-        for (int j = 0; j < BR_COUNT(ss); j++)
-            for (int k = 0; k < BR_COUNT(counts); k++) {
-                const int64_t first = below(21), end = first + counts[k];
-                const double expected = direct_sum(first, end, qs[i], ss[j]);
-                assert_true(fabs(br_zipf_sum(first, end, qs[i], ss[j]) / expected - 1) < 1e-11);
-            }
-}
-
-/* The definition, term by term, for shares in falling order. */
-static br_rows_estimate estimate_directly(const double *f, int n)
-{
-    br_rows_estimate expected = {.zipf_q = 1, .zipf_s = 2};
-    int H = 0;
-    while (H < n && H < 20 && expected.hitter_share <= 0.9 + 1e-12)
-        expected.hitter_share += f[H++];
-    expected.hitter_count = H;
-    const double M = 1 - expected.hitter_share;
-    double best = -INFINITY;
-    for (int step = 0; H < n && step < 5 * 36; step++) {
-        const double q = pow(10, floor(step / 36.0)) * (1 + step % 36 * 0.25);
-        double log_rank = 0;
-        for (int k = H; k < n; k++)
-            log_rank += f[k] * log(k + q);
-        for (int hundredths = 1; hundredths < 200; hundredths++) {
-            const double s = hundredths / 100.0, Z = direct_sum(H, n, q, s);
-            const double ratio = f[H - 1] / (M * pow(H + q, -s) / Z);
-            const double objective = -M * log(Z) - s * log_rank - 0.0001 * q;
-            if (ratio >= 1 - 1e-12 && ratio <= 5 + 1e-12 && objective > best + 1e-12) {
-                best = objective;
-                expected.zipf_q = q;
-                expected.zipf_s = s;
-            }
-        }
-    }
-    const double Z = direct_sum(H, n, expected.zipf_q, expected.zipf_s);
-    for (int k = H; k < n; k++)
-        expected.kl_bits +=
-            f[k] * log2(f[k] / (M * pow(k + expected.zipf_q, -expected.zipf_s) / Z));
-    expected.is_fallback = H < n && best == -INFINITY;
-    return expected;
-}
-
-static void test_estimator(void **unused)
-{
-    (void)unused;
-    enum { MOST = 80 };
+    static double hitters[] = {0.2, 0.1, 0.05}, steep[] = {0.6, 0.31, 0.05, 0.02};
     static const struct {
-        int n;
-        double top, q, s;
-    } cases[] = {{1, 5, 1, 1},      {3, 4, 1, 0},         {21, 1, 1, 0},
-                 {21, 900, 1, 0.5}, {50, 1, 1, 0},        {MOST, 300, 1, 0.9},
-                 {60, 1e5, 1, 3},   {MOST, 1e5, 40, 1.8}, {MOST, 40, 2, 0.4}};
+        br_tbe_indices_params params;
+        int64_t rows, lookups;
+        double bound; /* of s */
+    } cases[] = {{{.zipf_q = 1, .zipf_s = 1.05}, 1000, 5120, 0.06},
+                 {{.zipf_q = 1, .zipf_s = 1.05}, 1000000, 5120, 0.03},
+                 {{.zipf_q = 1, .zipf_s = 1.05}, BR_MAX_SIZE, 50000, 0.01},
+                 {{{3, hitters}, .zipf_q = 1, .zipf_s = 1.05}, 100000, 50000, 0.02},
+                 {{{4, steep}, .zipf_q = 1, .zipf_s = 0.5}, 1000, 100000, 0.1},
+                 {{.zipf_q = 1, .zipf_s = 1e-9}, 100, 50000, 0.05},
+                 {{.zipf_q = 1, .zipf_s = 1e-9}, 10000, 5120, 0.1},
+                 {{.zipf_q = 1, .zipf_s = 0.6}, 100000, 50000, 0.03},
+                 {{.zipf_q = 50, .zipf_s = 1.3}, 1000000, 50000, 0.05},
+                 {{.zipf_q = 1, .zipf_s = 2}, 1000000, 50000, 0.1},
+                 {{.zipf_q = 1, .zipf_s = 3}, 100, 200000, 0.2}};
+    for (int i = 0; i < BR_COUNT(cases); i++) {
+        const br_rows_estimate estimate =
+            estimate_draws(&cases[i].params, cases[i].rows, cases[i].lookups);
+        assert_within(estimate.zipf_s, cases[i].params.zipf_s, cases[i].bound);
+        assert_int_equal(estimate.rows, cases[i].rows);
+        assert_true(estimate.worst_miss < 0.1);
+        assert_draws_again(estimate);
+    }
+}
+
+/* No independent draws give these: each row occurs equally often. */
+static void test_the_estimate_keeps_the_distinct_rows_of_any_trace(void **unused)
+{
+    (void)unused;
+    static const struct {
+        int64_t distinct, hits, rows;
+        int change; /* of the table's size */
+    } cases[] = {{5120, 1, 1000000, 0},  {5120, 1, 5120, 1},  {5120, 2, 5120, 1},
+                 {5120, 2, 1000000, 0},  {10, 1, 1000000, 0}, {25, 4000, 1 << 30, -1},
+                 {600, 200, 1 << 30, 0}, {3, 100, 3, 0},      {1, 1, 1, 0}};
     for (int i = 0; i < BR_COUNT(cases); i++) {
         br_tally tally = {0};
-        double f[MOST] = {0};
-        for (int k = 0; k < cases[i].n; k++) {
-            f[k] = ceil(cases[i].top * pow(1 + k / cases[i].q, -cases[i].s));
-            assert_int_equal(br_add_to_tally(&tally, below(INT64_MAX), (int64_t)f[k], &error), 0);
-        }
-        for (int k = 0; k < cases[i].n; k++)
-            f[k] /= (double)tally.total;
-        br_rows_estimate actual, expected = estimate_directly(f, cases[i].n);
-        assert_int_equal(br_estimate_rows(&tally, &actual, &error), BITROOF_OK);
-        assert_int_equal(actual.hitter_count, expected.hitter_count);
-        assert_memory_equal(actual.hitters, f, (size_t)actual.hitter_count * sizeof *f);
-        assert_true(actual.zipf_q == expected.zipf_q && actual.zipf_s == expected.zipf_s);
-        assert_int_equal(actual.is_fallback, expected.is_fallback);
-        assert_true(fabs(actual.kl_bits - expected.kl_bits) < 1e-10);
+        for (int64_t row = 0; row < cases[i].distinct; row++)
+            assert_int_equal(br_add_to_tally(&tally, row, cases[i].hits, &error), BITROOF_OK);
+        br_rows_estimate estimate;
+        assert_int_equal(br_estimate_rows(&tally, cases[i].rows, BR_MAX_SIZE, &estimate, &error),
+                         0);
+        assert_int_equal((estimate.rows > cases[i].rows) - (estimate.rows < cases[i].rows),
+                         cases[i].change);
+        assert_true(pow(estimate.hitter_count + estimate.zipf_q, estimate.zipf_s - 1) < 1.1e5);
+        assert_draws_again(estimate);
         br_free_tally(&tally);
     }
 }
@@ -250,7 +254,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_samples), cmocka_unit_test(test_what_torch_saves),
-        cmocka_unit_test(test_saved_requests_come_back), cmocka_unit_test(test_zipf_sum),
-        cmocka_unit_test(test_estimator)};
+        cmocka_unit_test(test_saved_requests_come_back),
+        cmocka_unit_test(test_the_estimate_finds_what_was_drawn),
+        cmocka_unit_test(test_the_estimate_keeps_the_distinct_rows_of_any_trace)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

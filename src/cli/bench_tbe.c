@@ -177,7 +177,9 @@ static bitroof_status dump_config(const br_arguments *arguments, const br_tbe_co
     if (only_prints_config(arguments))
         BR_TRY(br_refuse_flags(arguments, results, "does not go with --dump-config -"));
     if (pooling->varies_around_Ls && pooling->Ls.count && pooling->sigma_L > 0)
-        br_tell("in a file, Ls overrides sigma_L, so the dumped workload's lengths will not vary");
+        return br_invalid(arguments->error,
+                          "--dump-config: in a file, Ls overrides sigma_L, so the lengths would "
+                          "not vary; leave out the sigma or the list");
     return br_blame(arguments, "dump-config", br_write_tbe_config(path, config, arguments->error));
 }
 

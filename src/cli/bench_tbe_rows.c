@@ -71,26 +71,72 @@ static int64_t fbgemm_bytes(const br_tbe_job *job, const br_tbe_step *step, bitr
            (step->phase == BR_TBE_BACKWARD ? 2 : 1);
 }
 
-/* Against the widest dtype of the list, in the same setting. */
-static double speedup_of(const br_tbe_sweep *sweep, const br_tbe_step *step, int index)
+static int bits_of(const br_tbe_case *which)
 {
-    const br_list *dtypes = &sweep->options.dtypes;
-    const int settings = sweep->bench.setting_count;
-    int widest = 0;
-    for (int i = 1; i < dtypes->count; i++)
-        widest = dtypes->items[i] < dtypes->items[widest] ? i : widest;
-    return dtypes->count == 1
-               ? NAN
-               : step->outcomes[widest * settings + index % settings].timing.time_s.median /
-                     step->outcomes[index].timing.time_s.median;
+    return br_format_of(which->dtype->format)->bits;
 }
 
-static void put_notes(br_table *table, const br_setting *setting, const br_cost *cost,
-                      const br_tbe_outcome *outcome)
+/* The case with the widest dtype of the list, in the same setting. */
+static int baseline_of(const br_tbe_sweep *sweep, int index)
 {
+    const br_tbe_case *cases = sweep->cases;
+    const int settings = sweep->bench.setting_count;
+    int widest = index % settings;
+    for (int i = widest; i < sweep->case_count; i += settings) {
+        const int more_bits = bits_of(&cases[i]) - bits_of(&cases[widest]);
+        if (more_bits > 0 || (more_bits == 0 && cases[i].dtype < cases[widest].dtype))
+            widest = i;
+    }
+    return widest;
+}
+
+static bool differ_clearly(const br_timing *a, const br_timing *b)
+{
+    return br_min(a->samples, b->samples) >= BR_SAMPLES_FOR_INTERVAL &&
+           (a->time_s.high < b->time_s.low || b->time_s.high < a->time_s.low);
+}
+
+/* Why the gather is no roof of this pass, or NULL where it is. */
+static const char *flaw_of_roof(const br_tbe_job *job, br_tbe_phase phase,
+                                const br_tbe_outcome *outcome)
+{
+    if (br_tbe_lookups(job) == 0)
+        return "no row is looked up, so there is no rate, speedup or roof";
+    if (phase == BR_TBE_BACKWARD && job->settings.optimizer == BITROOF_OPTIMIZER_DENSE &&
+        !job->is_weighted)
+        return "no roof: a dense backward pass does not read the rows";
+    if (outcome->gather_s > outcome->timing.time_s.median)
+        return "no roof: the pass was faster than the bare gather";
+    return NULL;
+}
+
+/* Replaces the figures that mean nothing by nulls, and says why. */
+static void qualify_row(br_table *table, const br_tbe_sweep *sweep, const br_tbe_step *step,
+                        int index)
+{
+    static const char *const rates[] = {"lookups_per_s", "bytes_per_s", "flops_per_s", "speedup",
+                                        "sqnr_db"};
+    const br_tbe_job *job = &sweep->workload.job;
+    const br_setting *setting = br_tbe_setting(sweep, index);
+    const br_tbe_outcome *outcome = &step->outcomes[index];
+    const char *flaw = flaw_of_roof(job, step->phase, outcome);
+    const bool looks_up = br_tbe_lookups(job) > 0;
+    const int baseline = baseline_of(sweep, index);
+    br_cost cost = br_tbe_case_cost(sweep, step, index);
+    cost.own_roof_s = fmin(cost.own_roof_s, outcome->timing.time_s.median); /* `flaw` says more */
     br_notes notes = {""};
-    br_note_timing(&notes, setting, cost, &outcome->timing);
-    if (setting->cache == BR_ROTATE &&
+    br_note_timing(&notes, setting, &cost, &outcome->timing);
+    if (flaw) {
+        br_put_real(table, "roof_share", NAN);
+        br_add_note(&notes, "%s", flaw);
+    }
+    for (int i = 0; !looks_up && i < BR_COUNT(rates); i++)
+        br_put_real(table, rates[i], NAN);
+    if (looks_up && index != baseline &&
+        !differ_clearly(&outcome->timing, &step->outcomes[baseline].timing))
+        br_add_note(&notes, "not clearly faster or slower than %s",
+                    sweep->cases[baseline].dtype->name);
+    if (looks_up && setting->cache == BR_ROTATE &&
         outcome->row_bytes < br_last_cache_bytes(&setting->target->context->device))
         br_add_note(&notes, "the rows that the requests read fit in the cache, and may stay there");
     br_put_text(table, "notes", notes.text);
@@ -102,6 +148,7 @@ void br_add_tbe_row(const br_tbe_sweep *sweep, const br_tbe_step *step, int inde
     const br_tbe_job *job = &sweep->workload.job;
     const br_tbe_dtype *dtype = sweep->cases[index].dtype;
     const br_tbe_outcome *outcome = &step->outcomes[index];
+    const br_tbe_outcome *baseline = &step->outcomes[baseline_of(sweep, index)];
     const br_cost cost = br_tbe_case_cost(sweep, step, index);
     const bool trains = step->phase == BR_TBE_BACKWARD;
     br_add_row(table);
@@ -121,10 +168,13 @@ void br_add_tbe_row(const br_tbe_sweep *sweep, const br_tbe_step *step, int inde
                 (double)br_tbe_lookups(job) / outcome->timing.time_s.median);
     br_put_real(table, "mean_time_s", outcome->timing.mean_s);
     br_put_real(table, "gather_s", outcome->gather_s);
-    br_put_real(table, "speedup", speedup_of(sweep, step, index));
+    br_put_real(table, "speedup",
+                sweep->options.dtypes.count > 1
+                    ? baseline->timing.time_s.median / outcome->timing.time_s.median
+                    : NAN);
     br_put_real(table, "sqnr_db", outcome->sqnr_db);
     br_put_timing(table, br_tbe_setting(sweep, index), &cost, &outcome->timing);
-    put_notes(table, br_tbe_setting(sweep, index), &cost, outcome);
+    qualify_row(table, sweep, step, index);
 }
 
 void br_print_tbe_rows(const br_run *run)
@@ -147,7 +197,7 @@ void br_print_tbe_rows(const br_run *run)
     if (run->report.results.row_count == 0 && br_value(&run->arguments, "dump-config"))
         return;
     br_print_bench(run, columns);
-    puts(
-        "The roof is a bare gather of the same rows. SQNR is against unrounded tables; 6 dB is one "
-        "bit.");
+    puts("The roof is a bare gather of the same rows. GB/s counts a row each time that it is "
+         "looked up.\n"
+         "SQNR is against unrounded tables; 6 dB is one bit.");
 }

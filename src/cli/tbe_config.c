@@ -190,10 +190,9 @@ static bitroof_status lay_flags_over(const br_arguments *arguments, bool is_trac
     return complete ? BITROOF_OK : br_no_memory(arguments->error);
 }
 
-static void warn_of_key(const void *file, const char *path, const char *nearest)
+static void warn_of_key(const char *path)
 {
-    br_tell("%s: the unknown key %s is ignored; did you mean %s?", (const char *)file, path,
-            nearest);
+    br_caveat("the config's unknown key %s is ignored", path);
 }
 
 /* The reader's message starts with a field, which came from a flag or else from the file. */
@@ -240,27 +239,44 @@ static void complete_from_flags(const br_arguments *arguments, br_tbe_config *co
         br_value(arguments, "pooling-list") || br_value(arguments, "tbe-pooling-vl-sigma");
 }
 
-static void tell_of_idle_flags(const br_arguments *arguments, const br_tbe_config *config)
+/* As in FBGEMM, a field may do nothing without another, or beside a list. That is refused where a
+ * flag asks for a spread that the workload would not have. */
+static bitroof_status check_idle_fields(const br_arguments *arguments, const br_tbe_config *config)
 {
+    const br_tbe_batch_params *batch = &config->batch_params;
     const br_tbe_pooling_params *pooling = &config->pooling_params;
-    const char *batch = config->batch_params.Bs.count ? "beside a list of batch sizes"
-                        : config->batch_params.sigma_B == BR_TBE_UNSET
-                            ? "without --tbe-batch-vbe-sigma"
-                            : NULL;
+    const char *sizes = batch->Bs.count                  ? "beside a list of batch sizes"
+                        : batch->sigma_B == BR_TBE_UNSET ? "without --tbe-batch-vbe-sigma"
+                                                         : NULL;
     const char *lengths = pooling->Ls.count && pooling->length_distribution == BR_TBE_UNIFORM
                               ? "beside a list of lengths"
                           : pooling->sigma_L == BR_TBE_UNSET ? "without --tbe-pooling-vl-sigma"
                                                              : NULL;
     const char *check =
         config->Es.count && config->Ds.count ? NULL : "without lists of both rows and columns";
-    const char *const reasons[][2] = {{"tbe-max-indices", check},
-                                      {"tbe-batch-vbe-sigma", batch},
-                                      {"tbe-batch-vbe-dist", batch},
-                                      {"tbe-batch-vbe-ranks", batch},
-                                      {"tbe-pooling-vl-dist", lengths}};
-    for (int i = 0; i < BR_COUNT(reasons); i++)
-        if (br_value(arguments, reasons[i][0]) && reasons[i][1])
-            br_tell("--%s has no effect %s", reasons[i][0], reasons[i][1]);
+    const struct {
+        const char *flag, *reason;
+        bool asks_for_spread;
+    } flags[] = {{"tbe-max-indices", check, false},
+                 {"tbe-batch-vbe-sigma", sizes, false},
+                 {"tbe-batch-vbe-dist", sizes, batch->vbe_distribution == BR_TBE_UNIFORM},
+                 {"tbe-batch-vbe-ranks", sizes, !batch->Bs.count && batch->vbe_num_ranks > 1},
+                 {"tbe-pooling-vl-dist", lengths, pooling->length_distribution == BR_TBE_UNIFORM}};
+    for (int i = 0; i < BR_COUNT(flags); i++) {
+        if (!br_value(arguments, flags[i].flag) || !flags[i].reason)
+            continue;
+        if (flags[i].asks_for_spread)
+            return br_invalid(arguments->error, "--%s cannot apply %s", flags[i].flag,
+                              flags[i].reason);
+        br_caveat("--%s has no effect %s", flags[i].flag, flags[i].reason);
+    }
+    if (pooling->Ls.count && pooling->sigma_L > 0 && !pooling->varies_around_Ls)
+        br_caveat("the config's Ls overrides its sigma_L, as in FBGEMM");
+    else if (lengths && pooling->length_distribution == BR_TBE_UNIFORM)
+        br_caveat("the config's length_distribution has no effect %s", lengths);
+    if (sizes && batch->vbe_distribution == BR_TBE_UNIFORM)
+        br_caveat("the config's vbe_distribution has no effect %s", sizes);
+    return BITROOF_OK;
 }
 
 /* Takes over the document. */
@@ -270,14 +286,12 @@ static bitroof_status read_with_flags(const br_arguments *arguments, json_t *roo
     br_error *error = arguments->error;
     bitroof_status status = root ? lay_flags_over(arguments, is_trace, root) : br_no_memory(error);
     if (status == BITROOF_OK)
-        status = br_parse_tbe_config(root, warn_of_key, br_value(arguments, "tbe-config"), config,
-                                     error);
+        status = br_parse_tbe_config(root, warn_of_key, config, error);
     json_decref(root);
     if (status != BITROOF_OK)
         return blame_source(arguments, status);
     complete_from_flags(arguments, config);
-    tell_of_idle_flags(arguments, config);
-    return BITROOF_OK;
+    return check_idle_fields(arguments, config);
 }
 
 bitroof_status br_select_tbe_config(const br_arguments *arguments, br_tbe_config *config)
@@ -303,8 +317,8 @@ bitroof_status br_refuse_flags_beside_trace(const br_arguments *arguments)
             BR_TRY(br_refuse_flags(arguments, (const br_flag[]){{.name = at->flag}, {0}},
                                    "does not go with a trace, which has its own requests"));
     if (br_value(arguments, "tbe-pooling-size"))
-        br_tell("--%s has no effect: a trace has its own lengths",
-                br_spelling(arguments, "tbe-pooling-size"));
+        br_caveat("--%s has no effect: a trace has its own lengths",
+                  br_spelling(arguments, "tbe-pooling-size"));
     return BITROOF_OK;
 }
 

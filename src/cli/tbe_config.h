@@ -10,7 +10,7 @@
 extern const br_flag br_tbe_request_flags[], br_tbe_table_flags[];
 
 /* The file that --tbe-config names, or else the default workload, with the flags laid over it and
- * checked. Unknown keys get a line on stderr. Free the config even after a failure. */
+ * checked. Free the config even after a failure. */
 bitroof_status br_select_tbe_config(const br_arguments *arguments, br_tbe_config *config);
 
 /* Fails if a flag describes what a trace has recorded. */

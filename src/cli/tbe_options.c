@@ -73,11 +73,12 @@ static bitroof_status read_location(const br_bench *bench, bitroof_location *loc
                         br_invalid(arguments->error, "%s memory needs a GPU; add --device cuda",
                                    place == MANAGED ? "managed" : "host-mapped"));
     if (maps && place == DEVICE)
-        br_tell("--%s has no effect without --emb-location managed, as in FBGEMM",
-                br_spelling(arguments, "emb-uvm-host-mapped"));
+        br_caveat("--%s has no effect without --emb-location managed, as in FBGEMM",
+                  br_spelling(arguments, "emb-uvm-host-mapped"));
     if (on_gpu && place == HOST)
-        br_tell("the GPU reads the tables from pinned host memory. FBGEMM's host runs on the CPU, "
-                "as bitroof does without --device");
+        br_caveat(
+            "the GPU reads the tables from pinned host memory. FBGEMM's host runs on the CPU, "
+            "as bitroof does without --device");
     *location = !on_gpu || place == DEVICE ? BITROOF_LOCATION_DEVICE
                 : place == HOST || maps    ? BITROOF_LOCATION_HOST_MAPPED
                                            : BITROOF_LOCATION_MANAGED;
@@ -98,8 +99,8 @@ static bitroof_status read_optimizer(const br_arguments *arguments, bitroof_opti
     if (is_rowwise && is_plain)
         return br_invalid(arguments->error, "--row-wise and --no-row-wise disagree; give one");
     if (type == DENSE && (is_rowwise || is_plain))
-        br_tell("--%srow-wise has no effect on dense, which has no optimizer",
-                is_plain ? "no-" : "");
+        br_caveat("--%srow-wise has no effect on dense, which has no optimizer",
+                  is_plain ? "no-" : "");
     *optimizer = type == DENSE ? BITROOF_OPTIMIZER_DENSE
                  : is_plain    ? BITROOF_OPTIMIZER_ADAGRAD
                                : BITROOF_OPTIMIZER_ROWWISE_ADAGRAD;
@@ -141,7 +142,7 @@ static bitroof_status read_bounds_check(const br_arguments *arguments, bitroof_b
         return BITROOF_OK;
     const bitroof_status status = parse_bounds_check(forced, mode, arguments->error);
     if (status == BITROOF_OK)
-        br_tell(BR_BOUNDS_VARIABLE " sets the bounds check to %s", br_bounds_check_names[*mode]);
+        br_caveat(BR_BOUNDS_VARIABLE " sets the bounds check to %s", br_bounds_check_names[*mode]);
     else
         br_error_prefix(arguments->error, BR_BOUNDS_VARIABLE);
     return status;
@@ -187,7 +188,7 @@ static bitroof_status read_flush(br_bench *bench)
     if (size == 0)
         return BITROOF_OK;
     if (!br_bench_is_on_gpu(bench))
-        br_tell("--%s has no effect on a CPU, as in FBGEMM; --cache flush has", typed);
+        br_caveat("--%s has no effect on a CPU, as in FBGEMM, but --cache flush has", typed);
     else if (br_value(arguments, "cache") || br_value(arguments, "rotating-size"))
         return br_invalid(arguments->error, "--%s means --cache flush; give one of them", typed);
     else
@@ -223,8 +224,8 @@ bitroof_status br_read_tbe_options(br_bench *bench, br_tbe_options *options)
     return read_flush(bench);
 }
 
-static void tell_of_idle_options(const br_bench *bench, const br_tbe_options *options,
-                                 const br_tbe_job *job)
+static void note_idle_options(const br_bench *bench, const br_tbe_options *options,
+                              const br_tbe_job *job)
 {
     const br_tbe_settings *settings = &job->settings;
     bool cycles = false, rounds = false;
@@ -233,17 +234,15 @@ static void tell_of_idle_options(const br_bench *bench, const br_tbe_options *op
     for (int i = 0; i < options->dtypes.count; i++)
         rounds |= options->dtypes.items[i] > 0 && options->dtypes.items[i] < BR_TBE_WIDE_DTYPES;
     if (job->config->weighted && !job->is_weighted)
-        br_tell("pooling mode none copies rows, so the lookups get no weights");
-    else if (settings->features_with_gradients != BR_TBE_UNSET && !job->is_weighted)
-        br_tell("--weighted-num-requires-grad has no effect without --tbe-weighted");
+        br_caveat("pooling mode none copies rows, so the lookups get no weights");
     if (settings->requests > 1 && (job->is_trace || !cycles))
-        br_tell("--bench-num-requests has no effect: %s one request",
-                job->is_trace ? "a trace is" : "--cache hot repeats");
+        br_caveat("--bench-num-requests has no effect: %s one request",
+                  job->is_trace ? "a trace is" : "--cache hot repeats");
     if (settings->stochastic_rounding &&
         (!rounds || settings->optimizer == BITROOF_OPTIMIZER_DENSE))
-        br_tell("stochastic rounding has no effect, since no fp16 or bf16 table is trained");
+        br_caveat("stochastic rounding has no effect, since no fp16 or bf16 table is trained");
     if (job->config->use_cpu && br_bench_is_on_gpu(bench))
-        br_tell("use_cpu has no effect: the requests are on the GPU before the timing starts");
+        br_caveat("use_cpu has no effect: the requests are on the GPU before the timing starts");
 }
 
 bitroof_status br_fit_tbe_options(const br_bench *bench, const br_tbe_options *options,
@@ -254,6 +253,8 @@ bitroof_status br_fit_tbe_options(const br_bench *bench, const br_tbe_options *o
                           "--weighted-num-requires-grad: %" PRId64 " is more than the %" PRId64
                           " features (T)",
                           job->settings.features_with_gradients, job->config->T);
-    tell_of_idle_options(bench, options, job);
+    if (job->settings.features_with_gradients > 0 && !job->config->weighted)
+        return br_invalid(&bench->run->error, "--weighted-num-requires-grad needs --tbe-weighted");
+    note_idle_options(bench, options, job);
     return BITROOF_OK;
 }

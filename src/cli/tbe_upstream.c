@@ -90,7 +90,8 @@ bitroof_status br_check_chrome_traces(const br_arguments *arguments, const br_tb
 {
     if (!br_value(arguments, "bench-export-trace")) {
         if (br_value(arguments, "bench-trace-url"))
-            br_tell("--bench-trace-url has no effect without --bench-export-trace");
+            return br_invalid(arguments->error, "--%s needs --bench-export-trace",
+                              br_spelling(arguments, "bench-trace-url"));
         return BITROOF_OK;
     }
     for (int phase = 0; phase < BR_TBE_PHASES; phase++) {

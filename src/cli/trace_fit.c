@@ -3,12 +3,16 @@
 #include "cli/progress.h"
 #include "cli/trace_source.h"
 #include "core/clock.h"
+#include "report/notes.h"
 #include "report/text_table.h"
 #include "tbe/config_file.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+
+#define CLOSE_FIT 0.1
+enum { REPEATS_FOR_S = 30 };
 
 static const br_flag flags[] = {
     {"output", "FILE",
@@ -36,9 +40,33 @@ static void show_progress(void *user, int64_t feature, int64_t done)
                      so_far->request->features);
 }
 
+static bool prints_fit(const br_arguments *arguments)
+{
+    return br_value(arguments, "output") || br_value(arguments, "json");
+}
+
+static br_notes notes_on(const br_rows_estimate *rows, int64_t E)
+{
+    br_notes notes = {""};
+    if (rows->rows > E)
+        br_add_note(&notes, "the config's table is larger, since draws from E rows would repeat "
+                            "more often than the trace does");
+    if (rows->rows < E)
+        br_add_note(&notes, "the config's table is smaller, since the trace keeps to fewer rows "
+                            "than any tail over E would");
+    if (rows->distinct > rows->hitter_count && rows->tail_repeats < REPEATS_FOR_S)
+        br_add_note(&notes, "the tail repeats too seldom to tell its s");
+    if (rows->worst_miss > CLOSE_FIT)
+        br_add_note(&notes, "a loose fit: in all or part of the trace, the config's distinct rows "
+                            "are over 10%% off, so replay the trace itself");
+    return notes;
+}
+
 static void put_fit(br_table *table, const br_trace *trace, const br_bags_fit *fit, int64_t E)
 {
     const br_rows_estimate *rows = &fit->rows;
+    const br_notes notes = notes_on(rows, E);
+    const bool has_tail = rows->distinct > rows->hitter_count;
     br_put_integer(table, "E", E);
     if (!trace->lacks_offsets) {
         br_put_integer(table, "bags", fit->bags);
@@ -50,34 +78,34 @@ static void put_fit(br_table *table, const br_trace *trace, const br_bags_fit *f
     br_put_integer(table, "distinct", rows->distinct);
     br_put_integer(table, "hitters", rows->hitter_count);
     br_put_real(table, "hitter_share", rows->hitter_share);
-    br_put_real(table, "zipf_q", rows->zipf_q);
-    br_put_real(table, "zipf_s", rows->zipf_s);
+    br_put_real(table, "zipf_q", has_tail ? rows->zipf_q : NAN);
+    br_put_real(table, "zipf_s", has_tail ? rows->zipf_s : NAN);
     br_put_real(table, "kl_bits", rows->kl_bits);
-    br_put_constant(table, "notes",
-                    rows->is_fallback ? "no Zipf tail fits, so q and s are the estimator's defaults"
-                                      : "");
+    br_put_integer(table, "fitted_E", rows->rows);
+    br_put_integer(table, "fitted_distinct", llround(rows->expected_distinct));
+    br_put_text(table, "notes", notes.text);
 }
 
-static void report_fit(br_report *report, const br_trace *trace, const br_trace_fit *fit)
+static void report_fit(br_run *run, const br_trace *trace, const br_trace_fit *fit)
 {
-    int64_t most_rows = 0, fallbacks = 0;
+    br_report *report = &run->report;
+    int64_t most_rows = 0;
     for (int64_t feature = 0; feature < trace->request.features; feature++) {
+        const int64_t E = trace->Es.items[feature], table = trace->tables.items[feature];
+        const br_notes notes = notes_on(&fit->features[feature].rows, E);
         br_add_row(&report->results);
-        br_put_integer(&report->results, "table", trace->tables.items[feature]);
-        put_fit(&report->results, trace, &fit->features[feature], trace->Es.items[feature]);
-        most_rows = br_max(most_rows, trace->Es.items[feature]);
-        fallbacks += fit->features[feature].rows.is_fallback;
+        br_put_integer(&report->results, "table", table);
+        put_fit(&report->results, trace, &fit->features[feature], E);
+        most_rows = br_max(most_rows, E);
+        if (*notes.text && !prints_fit(&run->arguments))
+            br_tell("table %" PRId64 ": %s", table, notes.text);
     }
     br_add_row(&report->summary);
     put_fit(&report->summary, trace, &fit->whole, most_rows);
-    if (fallbacks)
-        br_tell("no Zipf tail fits %" PRId64 " of %" PRId64 " tables, so they get q = 1 and s = 2, "
-                "which may be far more skewed than the trace",
-                fallbacks, trace->request.features);
 }
 
 /* What FBGEMM's `estimate` prints. */
-static bitroof_status print_estimate(const br_trace *trace, const br_tbe_config *config,
+static bitroof_status print_estimate(const br_trace_fit *fit, const br_tbe_config *config,
                                      br_error *error)
 {
     json_t *params = br_tbe_indices_json(&config->indices_params);
@@ -86,16 +114,11 @@ static bitroof_status print_estimate(const br_trace *trace, const br_tbe_config 
     json_dumpf(params, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     json_decref(params);
     printf("\nmax_index=%" PRId64 "\nnum_indices=%" PRId64 "\n", config->E - 1,
-           trace->request.indices.count);
+           fit->whole.rows.lookups);
     return BITROOF_OK;
 }
 
-static bool prints_fit(const br_arguments *arguments)
-{
-    return br_value(arguments, "output") || br_value(arguments, "json");
-}
-
-static bitroof_status deliver_config(br_run *run, const br_trace *trace,
+static bitroof_status deliver_config(br_run *run, const br_trace *trace, const br_trace_fit *fit,
                                      const br_tbe_config *config)
 {
     const br_arguments *arguments = &run->arguments;
@@ -104,10 +127,10 @@ static bitroof_status deliver_config(br_run *run, const br_trace *trace,
     if (!path && (prints_fit(arguments) || trace->lacks_offsets)) {
         if (br_value(arguments, "tbe-embedding-dim"))
             return br_invalid(&run->error, "--tbe-embedding-dim is for a config, so add --output");
-        return prints_fit(arguments) ? BITROOF_OK : print_estimate(trace, config, &run->error);
+        return prints_fit(arguments) ? BITROOF_OK : print_estimate(fit, config, &run->error);
     }
     if (trace->lacks_offsets)
-        br_tell("without offsets, the config has the default B and L");
+        br_caveat("without offsets, the config has the default B and L");
     return br_write_tbe_config(path ? path : "-", config, &run->error);
 }
 
@@ -120,9 +143,9 @@ static bitroof_status fit_trace(br_run *run, const br_trace *trace, int64_t D)
     if (status == BITROOF_OK)
         status = br_fitted_config(trace, &fit, D, &config, &run->error);
     if (status == BITROOF_OK)
-        status = deliver_config(run, trace, &config);
+        status = deliver_config(run, trace, &fit, &config);
     if (status == BITROOF_OK)
-        report_fit(&run->report, trace, &fit);
+        report_fit(run, trace, &fit);
     br_free_tbe_config(&config);
     free(fit.features);
     return status;
@@ -156,9 +179,9 @@ static void print_fit(const br_run *run)
         {"distinct", "distinct", BR_AS_IS, BR_IF_KNOWN, NULL},
         {"hitters", "count", BR_AS_IS, BR_IF_KNOWN, "hitters"},
         {"hitter_share", "share", BR_PERCENT, BR_IF_KNOWN, "hitters"},
-        {"zipf_q", "q", BR_AS_IS, BR_IF_KNOWN, "fitted tail"},
-        {"zipf_s", "s", BR_AS_IS, BR_IF_KNOWN, "fitted tail"},
-        {"kl_bits", "KL, bits", BR_SCIENTIFIC, BR_IF_KNOWN, "fitted tail"},
+        {"zipf_q", "q", BR_AS_IS, BR_IF_KNOWN, "fitted"},
+        {"zipf_s", "s", BR_AS_IS, BR_IF_KNOWN, "fitted"},
+        {"fitted_distinct", "distinct", BR_AS_IS, BR_IF_KNOWN, "fitted"},
         {"notes", "", BR_AS_IS, BR_AS_FOOTNOTES, NULL},
         {0}};
     if (!prints_fit(&run->arguments))

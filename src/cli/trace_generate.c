@@ -38,6 +38,19 @@ static bitroof_status check_memory(const br_tbe_config *config, br_error *error)
                    br_quantity_of((double)available, BR_BYTES).text);
 }
 
+static void note_what_is_lost(const br_tbe_config *config)
+{
+    bool has_own_dims = config->mixed_dim;
+    for (int64_t feature = 0; feature < config->T; feature++)
+        has_own_dims |= br_feature_dim(config, feature) != br_default_tbe_config().D;
+    if (has_own_dims)
+        br_caveat("a trace has no dims, so its replay needs --tbe-embedding-dim or its list");
+    if (config->weighted)
+        br_caveat("the file has no weights, so its replay needs --tbe-weighted");
+    if (br_tbe_table_count(config) < config->T)
+        br_caveat("features that share a table each have their own in a trace");
+}
+
 static bitroof_status save(br_run *run, const br_tbe_request *request)
 {
     const char *path = br_value(&run->arguments, "output");
@@ -57,6 +70,7 @@ static bitroof_status save(br_run *run, const br_tbe_request *request)
 static bitroof_status generate(br_run *run, const br_tbe_config *config, uint64_t seed)
 {
     BR_TRY(check_memory(config, &run->error));
+    note_what_is_lost(config);
     br_tbe_request request;
     br_show_progress(NAN, "drawing the trace");
     bitroof_status status = br_generate_tbe_request(config, seed, &request, &run->error);

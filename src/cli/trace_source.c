@@ -76,13 +76,15 @@ bitroof_status br_select_trace(const br_arguments *arguments, bool may_lack_offs
     }
     free(source.tables.items);
     BR_TRY(status);
-    if (trace->assumes_one_table)
-        br_tell("the trace does not state T or B, so its %" PRId64
-                " bags count as one table's; give --tbe-num-tables or --tbe-batch-size",
-                trace->request.offsets.count - 1);
+    if (trace->lacks_shape && trace->request.offsets.count > 2)
+        return br_invalid(arguments->error,
+                          "%s: does not say how many tables its %" PRId64
+                          " bags belong to; give --tbe-num-tables or --tbe-batch-size",
+                          source.offsets_path ? source.offsets_path : source.path,
+                          trace->request.offsets.count - 1);
     if (trace->folded_tables)
-        br_tell("--max-rows folded %" PRId64 " of %" PRId64 " tables, so their rows repeat more "
-                "often than in the trace",
-                trace->folded_tables, trace->request.features);
+        br_caveat("--max-rows folded %" PRId64 " of %" PRId64 " tables, so their rows repeat more "
+                  "often than in the trace",
+                  trace->folded_tables, trace->request.features);
     return BITROOF_OK;
 }

@@ -11,8 +11,8 @@ extern const br_alias br_trace_aliases[];
 
 bool br_names_trace(const br_arguments *arguments);
 
-/* Also reads the command's --tbe-num-tables and --tbe-batch-size, and says on stderr what it
- * assumed or folded. Free the trace even after a failure. */
+/* Also reads the command's --tbe-num-tables and --tbe-batch-size. Free the trace even after a
+ * failure. */
 bitroof_status br_select_trace(const br_arguments *arguments, bool may_lack_offsets,
                                br_trace *trace);
 

@@ -68,6 +68,11 @@ const char *br_nearest_name(br_names names, const char *typed)
     return nearest;
 }
 
+bool br_is_misspelling(const char *typed, const char *name)
+{
+    return distance(typed, name) <= (strlen(name) > 3 ? 4 : 0);
+}
+
 bitroof_status br_choose_name(br_names names, const char *what, const char *typed, int *index,
                               br_error *error)
 {

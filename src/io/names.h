@@ -23,6 +23,9 @@ int br_find_name(br_names names, const char *typed);
 /* The name that takes the fewest edits to reach. */
 const char *br_nearest_name(br_names names, const char *typed);
 
+/* Whether `typed` is the name but for its case or, unless that is very short, for one edit. */
+bool br_is_misspelling(const char *typed, const char *name);
+
 /* Fails with the nearest name and all the valid ones. `what` is the kind of thing: "recipe". */
 bitroof_status br_choose_name(br_names names, const char *what, const char *typed, int *index,
                               br_error *error);

@@ -9,13 +9,13 @@
 /* Reads the file's object, as br_read_json_object does. Messages do not repeat the path. */
 bitroof_status br_read_tbe_document(const char *path, json_t **root, br_error *error);
 
-/* Gets the path of a key that means nothing, and the nearest one that does. */
-typedef void br_unknown_key(const void *user, const char *path, const char *nearest);
+/* Gets the path of a key that means nothing, and is no misspelling of one that does. */
+typedef void br_unknown_key(const char *path);
 
 /* Checks every field. A message starts with the field's path: "batch_params.Bs[2]: ...". Free the
  * config even after a failure. */
-bitroof_status br_parse_tbe_config(const json_t *root, br_unknown_key *warn, const void *user,
-                                   br_tbe_config *config, br_error *error);
+bitroof_status br_parse_tbe_config(const json_t *root, br_unknown_key *warn, br_tbe_config *config,
+                                   br_error *error);
 
 /* As FBGEMM's loader reads them. NULL without memory. */
 json_t *br_tbe_config_json(const br_tbe_config *config);

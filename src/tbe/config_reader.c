@@ -12,7 +12,6 @@
 
 typedef struct reader {
     br_unknown_key *warn;
-    const void *user;
     br_error *error;
 } reader;
 
@@ -181,7 +180,7 @@ static bool is_unset(const json_t *value)
            (json_is_string(value) && br_same_name(json_string_value(value), "None"));
 }
 
-static void warn_of_unknown_keys(const reader *self, const node *at, const br_field *fields)
+static bitroof_status check_keys(const reader *self, const node *at, const br_field *fields)
 {
     br_names names = {fields, sizeof *fields, 0};
     while (fields[names.count].name)
@@ -189,10 +188,15 @@ static void warn_of_unknown_keys(const reader *self, const node *at, const br_fi
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)at->value, key, value) {
-        const int index = br_find_name(names, key);
-        if (index < 0 || strcmp(key, fields[index].name) != 0)
-            self->warn(self->user, member_of(at, key).path, br_nearest_name(names, key));
+        const char *nearest = br_nearest_name(names, key);
+        if (strcmp(key, nearest) == 0)
+            continue;
+        if (br_is_misspelling(key, nearest))
+            return br_invalid(self->error, "%s: is no field; did you mean %s?",
+                              member_of(at, key).path, nearest);
+        self->warn(member_of(at, key).path);
     }
+    return BITROOF_OK;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): the tables of fields bound it */
@@ -234,7 +238,7 @@ static bitroof_status read_object(const reader *self, const node *at, const br_f
 {
     if (!json_is_object(at->value))
         return refuse(at, "an object with keys", self->error);
-    warn_of_unknown_keys(self, at, fields);
+    BR_TRY(check_keys(self, at, fields));
     for (const br_field *field = fields; field->name; field++) {
         const node member = member_of(at, field->name);
         if (field->rules & BR_REQUIRED && !member.value)
@@ -248,10 +252,10 @@ static bitroof_status read_object(const reader *self, const node *at, const br_f
 }
 /* NOLINTEND(misc-no-recursion) */
 
-bitroof_status br_parse_tbe_config(const json_t *root, br_unknown_key *warn, const void *user,
-                                   br_tbe_config *config, br_error *error)
+bitroof_status br_parse_tbe_config(const json_t *root, br_unknown_key *warn, br_tbe_config *config,
+                                   br_error *error)
 {
-    const reader self = {warn, user, error};
+    const reader self = {warn, error};
     const node top = {root, ""};
     *config = br_default_tbe_config();
     BR_TRY(read_object(&self, &top, br_tbe_fields, config));

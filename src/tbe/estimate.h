@@ -1,5 +1,4 @@
-/* FBGEMM's estimator: heavy hitters and a Zipf tail from how often each row occurs. docs/traces.md
- * has the objective. */
+/* Heavy hitters and a Zipf tail, from how often each row occurs. docs/traces.md has the method. */
 #ifndef BR_TBE_ESTIMATE_H
 #define BR_TBE_ESTIMATE_H
 
@@ -9,16 +8,18 @@ enum { BR_MAX_HITTERS = 20 };
 
 typedef struct br_rows_estimate {
     int64_t lookups, distinct;
+    int64_t rows; /* of the table to draw from */
     int hitter_count;
     double hitters[BR_MAX_HITTERS], hitter_share;
     double zipf_q, zipf_s;
-    bool is_fallback; /* there is a tail, but no q and s meet the constraint */
+    int64_t tail_repeats;     /* which are all that tells those */
+    double expected_distinct; /* among as many lookups that are drawn from the estimate */
+    double worst_miss;        /* of such a count, over all lookups and shares of them, relatively */
     double kl_bits;
 } br_rows_estimate;
 
-bitroof_status br_estimate_rows(const br_tally *rows, br_rows_estimate *estimate, br_error *error);
-
-/* The sum of (k + q)^-s over first <= k < end, for q > 0 and 0 < s <= 2. */
-double br_zipf_sum(int64_t first, int64_t end, double q, double s);
+/* The table keeps its `rows`, unless no tail over those gives the lookups' distinct rows. */
+bitroof_status br_estimate_rows(const br_tally *lookups, int64_t rows, int64_t most_rows,
+                                br_rows_estimate *estimate, br_error *error);
 
 #endif

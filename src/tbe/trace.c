@@ -172,7 +172,7 @@ static bitroof_status store_indices(const loader *l, feature *f, int64_t positio
 {
     const br_ids indices = l->trace->request.indices;
     const int64_t max_rows = l->source->max_rows;
-    const int64_t limit = indices.bits == 32 ? INT64_C(1) << 31 : BR_MAX_SIZE;
+    const int64_t limit = l->trace->row_limit;
     int64_t rows = l->trace->Es.items[f->place];
     for (int64_t i = 0, to = position + f->shift; i < count; i++) {
         const int64_t index = max_rows && values[i] >= max_rows ? values[i] % max_rows : values[i];
@@ -216,6 +216,9 @@ static bitroof_status read_indices(loader *l)
         return br_no_memory(l->error);
     BR_TRY(allocate(l, BR_TRACE_INDICES, indices, indices->count,
                     bits_of(br_part_tensor(&l->parts, BR_TRACE_INDICES))));
+    trace->row_limit = indices->bits == 32 ? INT64_C(1) << 31 : BR_MAX_SIZE;
+    if (l->source->max_rows)
+        trace->row_limit = br_min(trace->row_limit, l->source->max_rows);
     l->current = l->features;
     BR_TRY(br_read_part(&l->parts, BR_TRACE_INDICES, take_indices, l, l->error));
     for (int64_t place = 0; place < T; place++) {
@@ -233,8 +236,8 @@ static bitroof_status load(loader *l)
     l->whole.indices.count = br_part_tensor(&l->parts, BR_TRACE_INDICES)->count;
     BR_TRY(read_offsets(l));
     BR_TRY(br_read_trace_shape(&l->parts, source, &l->whole, l->error));
-    l->trace->assumes_one_table =
-        !l->trace->lacks_offsets && !br_knows_trace_shape(&l->parts, source);
+    l->trace->lacks_shape = !l->trace->lacks_offsets && !br_knows_trace_shape(&l->parts, source);
+    l->trace->has_weights = br_has_lookup_weights(&l->parts);
     BR_TRY(keep_tables(l));
     if (source->tables.count) {
         BR_TRY(copy_kept_bags(l));

@@ -19,8 +19,9 @@ typedef struct br_trace {
     br_integers Es;         /* each feature's largest index plus 1, and at least 1 */
     br_integers tables;     /* each feature's number in the file */
     int64_t folded_tables;  /* those that max_rows changed */
-    bool lacks_offsets;
-    bool assumes_one_table; /* neither the file nor the caller gave T or B */
+    int64_t row_limit;      /* from max_rows, or from the width of the indices */
+    bool lacks_offsets, has_weights;
+    bool lacks_shape; /* neither the file nor the caller gave T or B, so it has one table */
 } br_trace;
 
 /* Messages start with a file's path. Free the trace even after a failure. */
@@ -30,8 +31,8 @@ void br_free_trace(br_trace *trace);
 /* Whether it needs the variable-batch layout. */
 bool br_batch_size_varies(const br_tbe_request *request);
 
-/* Replaces the config's T, E, Es, batch_params, pooling_params and integer widths with the trace's.
- * E, B and L are means. The rest stays, so check the config afterwards. */
+/* Replaces the config's T, E, Es, weighted, batch_params, pooling_params and integer widths with
+ * the trace's. E, B and L are means. The rest stays, so check the config afterwards. */
 bitroof_status br_describe_trace(const br_trace *trace, br_tbe_config *config, br_error *error);
 
 /* Writes a file that br_load_trace and torch.load read, with gzip if its name ends in .gz. A

@@ -26,6 +26,7 @@ bitroof_status br_describe_trace(const br_trace *trace, br_tbe_config *config, b
     int64_t *Bs = replace(batch->Bs.items, T, sizeof *Bs);
     double *Ls = replace(pooling->Ls.items, T, sizeof *Ls);
     config->T = T;
+    config->weighted = trace->has_weights;
     config->Es = (br_integers){T, Es};
     *batch = (br_tbe_batch_params){.B = bags / T,
                                    .sigma_B = BR_TBE_UNSET,

@@ -14,13 +14,13 @@ static void measure_bags(const br_ids *offsets, br_bags_fit *fit)
     }
 }
 
-static bitroof_status estimate_feature(const br_ids *indices, br_tally *all,
-                                       br_rows_estimate *estimate, br_error *error)
+static bitroof_status estimate_feature(const br_ids *indices, int64_t E, int64_t most_rows,
+                                       br_tally *all, br_rows_estimate *estimate, br_error *error)
 {
     br_tally rows = {0};
     bitroof_status status = br_tally_rows(&rows, indices, error);
     if (status == BITROOF_OK)
-        status = br_estimate_rows(&rows, estimate, error);
+        status = br_estimate_rows(&rows, E, most_rows, estimate, error);
     if (status == BITROOF_OK)
         status = br_pour_tally(&rows, all, error);
     br_free_tally(&rows);
@@ -35,6 +35,7 @@ bitroof_status br_fit_trace(const br_trace *trace, br_fit_progress *progress, vo
     if (!fit->features)
         return br_no_memory(error);
     br_tally all = {0};
+    int64_t largest_E = 0;
     bitroof_status status = BITROOF_OK;
     for (int64_t feature = 0, bag = 0; status == BITROOF_OK && feature < request->features;
          feature++) {
@@ -45,18 +46,19 @@ bitroof_status br_fit_trace(const br_trace *trace, br_fit_progress *progress, vo
             br_ids_part(&request->offsets, bag, br_feature_bags(request, feature) + 1);
         measure_bags(&offsets, own);
         const br_ids indices = br_ids_part(&request->indices, first, own->indices);
-        status = estimate_feature(&indices, &all, &own->rows, error);
+        status = estimate_feature(&indices, trace->Es.items[feature], trace->row_limit, &all,
+                                  &own->rows, error);
+        largest_E = br_max(largest_E, trace->Es.items[feature]);
         bag += own->bags;
     }
     measure_bags(&request->offsets, &fit->whole);
     if (status == BITROOF_OK)
-        status = br_estimate_rows(&all, &fit->whole.rows, error);
+        status = br_estimate_rows(&all, largest_E, trace->row_limit, &fit->whole.rows, error);
     br_free_tally(&all);
     return status;
 }
 
-/* A config needs fewer hitters than rows. Where every row is one, the last becomes the tail, and so
- * keeps its share. Rounding must not take the sum above 1. */
+/* A config needs fewer hitters than rows, and rounding must not take their sum above 1. */
 static bitroof_status set_rows(const br_rows_estimate *estimate, int64_t rows,
                                br_tbe_indices_params *params, br_error *error)
 {
@@ -73,11 +75,26 @@ static bitroof_status set_rows(const br_rows_estimate *estimate, int64_t rows,
     return BITROOF_OK;
 }
 
+/* A config has no pruned rows, so its bags are shorter by those. */
+static void set_sizes(const br_trace_fit *fit, br_tbe_config *config)
+{
+    int64_t rows = 0;
+    for (int64_t feature = 0; feature < config->T; feature++) {
+        const br_bags_fit *own = &fit->features[feature];
+        rows += config->Es.items[feature] = own->rows.rows;
+        config->pooling_params.Ls.items[feature] = (double)own->rows.lookups / (double)own->bags;
+    }
+    config->E = rows / config->T;
+    config->pooling_params.L =
+        br_max((fit->whole.rows.lookups + fit->whole.bags / 2) / fit->whole.bags, 1);
+}
+
 bitroof_status br_fitted_config(const br_trace *trace, const br_trace_fit *fit, int64_t D,
                                 br_tbe_config *config, br_error *error)
 {
     *config = br_default_tbe_config();
     BR_TRY(br_describe_trace(trace, config, error));
+    set_sizes(fit, config);
     if (trace->lacks_offsets) {
         free(config->pooling_params.Ls.items);
         config->pooling_params = br_default_tbe_config().pooling_params;

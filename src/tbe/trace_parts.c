@@ -1,5 +1,7 @@
 #include "tbe/trace_parts.h"
 
+#include "io/folder.h"
+
 #include <string.h>
 
 static const char *const part_names[] = {"indices", "offsets", "lengths", "batch_sizes"};
@@ -88,6 +90,31 @@ void br_close_trace_parts(br_trace_parts *parts)
 {
     for (int i = 0; i < BR_COUNT(parts->files); i++)
         br_close_pt(&parts->files[i]);
+}
+
+static bool is_weights(const br_pickled *value, int64_t lookups)
+{
+    br_pt_tensor tensor;
+    br_error unused;
+    return br_pt_rank(value) == 1 && br_as_pt_tensor(value, &tensor, &unused) == BITROOF_OK &&
+           (tensor.type == BR_PT_FLOAT32 || tensor.type == BR_PT_FLOAT64) &&
+           tensor.count == lookups;
+}
+
+bool br_has_lookup_weights(const br_trace_parts *parts)
+{
+    const br_pickled *root = parts->files[BR_TRACE_INDICES].pickle.root;
+    const int64_t lookups = parts->items[BR_TRACE_INDICES].tensor.count;
+    for (int64_t i = 0; root->kind == BR_PICKLED_DICT && i < root->count; i += 2)
+        if (root->items[i]->kind == BR_PICKLED_TEXT &&
+            br_ends_with(root->items[i]->text, "weights") &&
+            is_weights(root->items[i + 1], lookups))
+            return true;
+    for (int64_t i = BR_TRACE_OFFSETS + 1; root->kind == BR_PICKLED_SEQUENCE && i < root->count;
+         i++)
+        if (is_weights(root->items[i], lookups))
+            return true;
+    return false;
 }
 
 /* Tensors may be views of one storage. */

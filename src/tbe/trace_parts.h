@@ -31,6 +31,9 @@ void br_close_trace_parts(br_trace_parts *parts);
 /* NULL for a part that is absent. */
 const br_pt_tensor *br_part_tensor(const br_trace_parts *parts, br_trace_part part);
 
+/* Whether the indices' file also has a vector with a float for each of them. */
+bool br_has_lookup_weights(const br_trace_parts *parts);
+
 /* Gets a run of a part's values, of which the first is at `position`. */
 typedef bitroof_status br_take_values(void *user, int64_t position, int64_t count,
                                       const int64_t *values);

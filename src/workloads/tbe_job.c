@@ -16,6 +16,14 @@ static int64_t count_lookups(const br_tbe_job *job, const br_tbe_feature *featur
     return lookups;
 }
 
+static int64_t count_filled_bags(const br_ids *offsets, const br_tbe_feature *feature)
+{
+    int64_t filled = 0;
+    for (int64_t bag = feature->first_bag; bag < feature->first_bag + feature->bags; bag++)
+        filled += br_id_at(offsets, bag + 1) > br_id_at(offsets, bag);
+    return filled;
+}
+
 static void describe_features(br_tbe_job *job)
 {
     const int64_t count = job->layout.feature_count, asked = job->settings.features_with_gradients;
@@ -32,6 +40,7 @@ static void describe_features(br_tbe_job *job)
                                     .has_weight_gradients =
                                         br_roll_pick(&dice, count - i, &with_gradients)};
         feature->lookups = count_lookups(job, feature);
+        feature->filled_bags = count_filled_bags(&job->request->offsets, feature);
         job->widest_dim = br_max(job->widest_dim, feature->dim);
         bags += feature->bags;
         cols += feature->dim;
@@ -162,6 +171,20 @@ int64_t br_tbe_weight_bytes(const br_tbe_job *job)
     return job->is_weighted ? br_size_product(job->request->indices.count, sizeof(float)) : 0;
 }
 
+/* Backward never reads the gradient of an empty bag, or without pooling that of a pruned row. */
+static int64_t read_gradient_bytes(const br_tbe_job *job, bitroof_format output)
+{
+    const bool pools = job->settings.pooling != BITROOF_POOLING_NONE;
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < job->layout.feature_count; i++) {
+        const br_tbe_feature *feature = &job->features[i];
+        const int64_t rows =
+            pools ? br_min(feature->filled_bags, feature->lookups) : feature->lookups;
+        bytes = plus_product(bytes, rows, br_tbe_row_bytes(output, feature->dim));
+    }
+    return bytes;
+}
+
 /* The rows and state that the lookups update, or the dense gradient that they fill. */
 static void add_updates(const br_tbe_job *job, bitroof_format format, br_cost *cost)
 {
@@ -187,8 +210,9 @@ br_cost br_tbe_cost(const br_tbe_job *job, br_tbe_phase phase, bitroof_format fo
     const int64_t request = br_size_sum(
         br_size_sum(br_ids_bytes(&job->request->indices), br_ids_bytes(&job->request->offsets)),
         weights);
-    br_cost cost = {.read_bytes = br_size_sum(
-                        request, is_forward ? br_tbe_looked_up_bytes(job, format) : values),
+    br_cost cost = {.read_bytes =
+                        br_size_sum(request, is_forward ? br_tbe_looked_up_bytes(job, format)
+                                                        : read_gradient_bytes(job, output)),
                     .written_bytes = is_forward ? values : weights};
     if (!is_forward)
         add_updates(job, format, &cost);

@@ -36,7 +36,8 @@ typedef struct br_tbe_settings {
 typedef struct br_tbe_feature {
     int table;
     int64_t dim, first_bag, bags, first_col;
-    int64_t lookups; /* without the pruned ones */
+    int64_t lookups;     /* without the pruned ones */
+    int64_t filled_bags; /* that have an index */
     bool has_weight_gradients;
 } br_tbe_feature;
 

@@ -151,6 +151,43 @@ class Pages(CommandTest):
         self.open("trace", "fit", "trace.pt")
         self.assert_page("^The trace has .* in 2 tables", "Tables")
 
+    def test_no_winner_where_intervals_overlap(self):
+        def row(kernel, time_s, spread, **changes):
+            ends = {"time_lo_s": time_s * (1 - spread), "time_hi_s": time_s * (1 + spread)}
+            return timing(kernel, time_s, **{"speedup": 1 / time_s, **ends, **changes})
+
+        base, plain = row("fp32", 1, 0.01), {"speedup": None}
+        for number, (rows, conclusion, good_tiles) in enumerate(
+            [
+                ([base, row("a", 0.5, 0.01), row("b", 0.6, 0.01)], "^a gains most", 2),
+                (
+                    [base, row("a", 0.5, 0.1), row("b", 0.6, 0.1)],
+                    "^No clear winner: a and b run",
+                    2,
+                ),
+                ([base, row("a", 0.9, 0.2), row("b", 2, 0.01)], "^Nothing clearly beats fp32", 0),
+                ([row("fp32", 1, 0.3), row("a", 0.8, 0.01)], "^No clear difference", 0),
+                ([base, row("a", 1.2, 0.3)], "^No clear difference", 0),
+                ([base, row("a", 0.5, 0, samples=1)], "^No clear difference", 0),
+                ([base, row("a", 2, 0.01)], "^a does not pay", 0),
+                ([row("a", 1, 0.01, **plain), row("b", 2, 0.01, **plain)], "^a takes least", 0),
+                ([row("a", 1, 0.2, **plain), row("b", 1.1, 0.2, **plain)], "^No clear winner", 0),
+            ]
+        ):
+            with self.subTest(number):
+                self.open("report", self.write("rows.json", result_file(rows)))
+                self.assertRegex(texts("h1")[0], conclusion)
+                self.assertEqual(len(texts(".tile.good")), good_tiles)
+                self.assertEqual(
+                    any("unclear" in text for text in texts(".chart text")), 2 <= number <= 5
+                )
+
+    def test_embeddings_without_lookups(self):
+        sizes = ("--tbe-num-tables", "2", "--tbe-num-embeddings", "100", "--pooling-list", "0,0")
+        self.open("bench", "tbe", *sizes, "--emb-weights-dtype", "fp32,int8", *QUICK)
+        self.assertNotRegex(" ".join(texts("h1, .chart text")), "roof|×|B/s")
+        self.assertIn("no row is looked up", " ".join(texts(".warning")))
+
     def test_several_kinds_together(self):
         self.bitroof(
             "bench", "quantize", "--rows", "4,8", "--cols", "64", *QUICK, "--output", "a.csv"

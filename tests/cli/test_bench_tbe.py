@@ -28,7 +28,6 @@ class SamplesTest(CommandTest):
         self.assertEqual(pick([row], "bags", "lookups", "output_values"), [(1024, 10240, 65536)])
         self.assertEqual(row["fbgemm_bytes"], 2883584)
         self.assertEqual(row["bytes"], 2883584 + 8 * (10240 + 1025))
-        self.assert_close(row["roof_share"], row["gather_s"] / row["time_s"])
         self.assert_close(row["lookups_per_s"], 10240 / row["time_s"])
 
     def test_variable_batches_and_lengths(self):
@@ -67,7 +66,9 @@ class SamplesTest(CommandTest):
         flags = "--num-tables 2 --batch-size 512 --num-embeddings 6000 --embedding-dim 8"
         row = self.forward("device", *PAIR, *flags.split(), "--bag-size", 31)
         self.assertEqual([row[key] for key in [*"TEBL", "lookups"]], [2, 6000, 512, 16, 16333])
-        self.assert_refused((*TBE, *PAIR, "--num-embeddings", 4999), "--num-embeddings", "4999")
+        self.assert_refused(
+            (*TBE, *PAIR, "--num-tables", 2, "--num-embeddings", 4999), "--num-embeddings", "4999"
+        )
 
 
 class BenchTest(CommandTest):
@@ -106,6 +107,46 @@ class BenchTest(CommandTest):
                 forward, backward = self.rows(*SMALL, *words.split())
                 workloads += [forward["workload"], backward["workload"]]
         self.assertEqual(len(set(workloads)), len(workloads))
+
+    def test_no_lookups_give_no_rates(self):
+        pruned = ("--trace", self.write("t.pt", trace_of([[[-1, -1]]])))
+        for words in ((*SMALL, "--pooling-list", "0,0,0"), (*TBE, *pruned)):
+            for row in self.rows(*words, "--emb-weights-dtype", "fp32,fp16"):
+                keys = ("roof_share", "speedup", "lookups_per_s", "bytes_per_s", "sqnr_db")
+                self.assertEqual(pick([row], *keys), [(None,) * 5])
+                self.assertIn("no row is looked up", row["notes"])
+
+    def test_a_share_of_the_roof_is_at_most_the_whole(self):
+        for lengths in ("0,0,0.2", "5,5,5"):
+            words = ("--pooling-list", lengths, "--emb-weights-dtype", "fp32,fp16,bf16,int8")
+            for row in self.rows(*SMALL, *words, "--cache", "hot,rotate,flush"):
+                if row["gather_s"] > row["time_s"]:
+                    self.assertEqual((row["roof_share"], "no roof" in row["notes"]), (None, True))
+                else:
+                    self.assert_close(row["roof_share"], row["gather_s"] / row["time_s"])
+        self.assertIsNone(self.rows(*SMALL, "--emb-op-type", "dense")[1]["roof_share"])
+
+    def test_backward_counts_no_gradient_of_an_empty_bag(self):
+        _, backward = self.rows(*SMALL, "--pooling-list", "0,0,1")
+        self.assertEqual(backward["bytes"], 8 * (8 + 25) + 8 * 64 + 2 * 8 * (64 + 4))
+
+    def test_the_speedup_is_over_the_widest_dtype(self):
+        narrow, wide = self.rows(*SMALL, "--emb-weights-dtype", "int4,fused8")
+        self.assertEqual(wide["speedup"], 1)
+        self.assertIn("not clearly faster or slower than fused8", narrow["notes"])  # of 2 samples
+
+    def test_caveats_go_into_every_form(self):
+        config = {**json.loads((SAMPLES / "fixed_2025.json").read_text()), "owner": "me"}
+        for words, caveat in [
+            ((*TBE, "--trace", TRACE, "--max-rows", 1000), "--max-rows folded 2 of 4 tables"),
+            ((*TBE, "--tbe-config", self.write("w.json", config)), "unknown key owner"),
+            ((*SMALL, "--tbe-weighted", "--emb-pooling-mode", "none"), "get no weights"),
+            ((*SMALL, "--emb-stochastic-rounding"), "stochastic rounding has no effect"),
+        ]:
+            for name in ("out.json", "out.csv", "out.html"):
+                self.bitroof(*words, "--output", name)
+                self.assertIn(caveat, " ".join(self.report("report", name)["caveats"]))
+                (self.folder / name).unlink()
 
     def test_settings_multiply(self):
         words = [word if word != 1 else "1,2" for word in SMALL]
@@ -211,6 +252,8 @@ class BenchTest(CommandTest):
             ("--bench-iterations 0", "--bench-iterations"),
             ("--row-wise --no-row-wise", "disagree"),
             ("--weighted-num-requires-grad 33", "33", "32 features"),
+            ("--weighted-num-requires-grad 3", "needs --tbe-weighted"),
+            ("--bench-trace-url a.json", "needs --bench-export-trace"),
             ("--emb-pooling-mode none --tbe-mixed-dim", "equal dims"),
             ("--pooling none --tbe-batch-vbe-sigma 0 --tbe-batch-vbe-ranks 1", "one batch size"),
             ("--tbe-num-embeddings 1e12", "E=1000000000000", "does not fit"),

@@ -102,15 +102,17 @@ class ConfigTest(CommandTest):
         self.assertEqual(config["indices_params_list"], [config["indices_params"]] * 6)
 
     def test_unknown_keys_warn(self):
-        name = self.write("a.json", {**changed(FIXED, "pooling_params.sigma_l", 3), "owner": "me"})
+        name = self.write("a.json", changed(FIXED, "owner", "me"))
         result = self.bitroof(*DUMP, "--tbe-config", name)
-        self.assertIn("pooling_params.sigma_l is ignored; did you mean sigma_L?", result.stderr)
         self.assertIn("unknown key owner", result.stderr)
         self.assertEqual(parse_json(result.stdout), self.dump("--tbe-config", FIXED))
 
     def test_bad_fields(self):
         for sample, path, value, *fragments in [
             (FIXED, "T", "eight", "T: must be a whole number", "'eight'"),
+            (FIXED, "pooling_params.sigma_l", 3, "sigma_l: is no field; did you mean sigma_L?"),
+            (FIXED, "feature_tables_map", [0] * 8, "did you mean feature_table_map?"),
+            (FIXED, "es", [9] * 8, "did you mean Es?"),
             (FIXED, "T", 2**21, "T:", "limit"),
             (FIXED, "E", -5, "E: must be", "-5"),
             (FIXED, "E", 1e300, "E: must be at most 2^40"),
@@ -172,6 +174,9 @@ class ConfigTest(CommandTest):
             ("--tbe-embedding-dim-list 8,16", "--tbe-embedding-dim-list", "T is 32"),
             ("--tbe-num-embeddings-list 8,,16", "--tbe-num-embeddings-list", "Es[1]"),
             ("--tbe-indices-hitters 3.14,2.71", "--tbe-indices-hitters", "sum to"),
+            ("--tbe-pooling-vl-dist uniform", "cannot apply without --tbe-pooling-vl-sigma"),
+            ("--tbe-batch-vbe-ranks 8", "cannot apply without --tbe-batch-vbe-sigma"),
+            ("--tbe-num-tables 1 --pooling-list 3 --tbe-pooling-vl-sigma 2", "would not vary"),
             ("--tbe-indices-zipf 1", "needs a value", "Q S"),
             ("--tbe-indices-zipf 1 -2", "--tbe-indices-zipf", "zipf_s"),
             ("--tbe-embedding-specs 8,16", "--tbe-embedding-specs"),

@@ -54,24 +54,26 @@ class Samples(TraceTest):
             report = self.report(*FIT, *PAIR, *shape)
             self.assertEqual(pick(report["results"], "bags", "lookups"), [(512, 8073), (512, 8260)])
         (whole,) = report["summary"]
-        keys = ("E", "distinct", "empty_bags", "longest_bag", "hitters", "zipf_q", "zipf_s")
-        self.assertEqual(pick([whole], *keys), [(5000, 2855, 4, 33, 20, 1, 0.97)])
+        keys = ("E", "distinct", "empty_bags", "longest_bag", "hitters", "zipf_q")
+        self.assertEqual(pick([whole], *keys), [(5000, 2855, 4, 33, 20, 1)])
         self.assert_close(whole["hitter_share"], 5878 / 16333)
-        self.assertAlmostEqual(whole["kl_bits"], 0.00467, places=5)
+        self.assertAlmostEqual(whole["zipf_s"], 1.04, delta=0.02)
+        self.assertTrue(0 < whole["kl_bits"] < 0.02)
 
-    def test_an_assumed_shape_is_said(self):
-        self.assertIn("1024 bags count as one table's", self.bitroof(*FIT, *PAIR).stderr)
+    def test_the_shape_is_never_guessed(self):
+        for command in (FIT, ("bench", "tbe")):
+            self.assert_refused((*command, *PAIR), "1024 bags", "--tbe-num-tables")
 
     def test_upstream_estimate(self):
         params, rest = self.text(*FIT, "--indices", INDICES).split("}\n")
         self.assertEqual(rest, "max_index=4999\nnum_indices=16333\n")
         params = json.loads(params + "}")
-        self.assertEqual(pick([params], "zipf_q", "zipf_s"), [(1, 0.97)])
+        self.assertAlmostEqual(params["zipf_s"], 1.04, delta=0.02)
         self.assert_close(params["heavy_hitters"][0], 1338 / 16333)
 
     def test_tables_and_max_rows(self):
         words = (*FIT, "--requests_data_file", SAMPLE, "--tables", "3,0", "--max-rows", 1000)
-        self.assertIn("folded 1 of 2 tables", self.bitroof(*words).stderr)
+        self.assertIn("folded 1 of 2 tables", self.report(*words)["caveats"][0])
         rows = self.rows(*words, "--tbe-num-tables", 2)
         self.assertEqual(pick(rows, "table", "lookups"), [(3, 2016), (0, 293)])
         self.assertTrue(900 < rows[0]["E"] <= 1000)
@@ -121,9 +123,17 @@ class Files(TraceTest):
         self.addCleanup(os.close, reading)
         self.assertEqual(self.rows(*FIT, "/dev/stdin", stdin=reading)[0]["lookups"], 2)
 
-    def test_pruned_rows_count_in_lengths_only(self):
+    def test_pruned_rows_become_no_lookups(self):
         (row,) = self.rows(*FIT, self.write("t.pt", trace_of([[[-1, 3], [-1, -1]]])))
         self.assertEqual(pick([row], "L", "lookups", "E"), [(2, 1, 4)])
+        self.assertEqual(self.config("t.pt")["pooling_params"]["Ls"], [0.5])
+
+    def test_weights_make_the_workload_weighted(self):
+        for third, weighted in ((Tensor([0.5, 1, 2], "f"), True), (Tensor([1, 1, 1], "i"), False)):
+            self.write("t.pt", saved(Tensor([4, 4, 9]), Tensor([0, 1, 2, 3]), third))
+            self.assertEqual(self.config("t.pt", "--tbe-num-tables", 1)["weighted"], weighted)
+            rows = self.rows("bench", "tbe", "--trace", "t.pt", "--tbe-num-tables", 1, *QUICK)
+            self.assertEqual(rows[0]["weighted"], weighted)
 
     def test_hashed_ids_fold(self):
         name = self.write("t.pt", trace_of([[[2**62 + 5]]]))
@@ -168,6 +178,10 @@ class Generating(TraceTest):
                 pick(rows, "T", "lookups", "verified"), [(3, len(load(path)[0][0]), True)] * 2
             )
 
+    def test_what_the_file_cannot_hold_is_noted(self):
+        report = self.report(*GENERATE, DATA / "tbe" / "per_table.json", "--output", "t.pt")
+        self.assertRegex(" ".join(report["caveats"]), "no dims.*share a table")
+
     def test_upstream_generate(self):
         words = ("--hitters", "0.3,0.1", "--zipf", 2, 1.1, "-e", 50, "-n", 20000)
         indices, shape = load(self.generate("i.pt", *words))
@@ -207,15 +221,43 @@ class RoundTrip(TraceTest):
         self.bitroof(*GENERATE, "w.yaml", "--output", "t.pt")
         (indices, _), (offsets, _), _ = load(self.folder / "t.pt")
         self.assertEqual(list(offsets[::256]), [0, 293, 293, 7930, 9946])
-        for table, rows, hottest in ((0, 100, 90), (2, 199995, 355), (3, 2998, 325)):
+        for table, rows, distinct, hottest in (
+            (0, 100, 54, 90),
+            (2, 199995, 4910, 355),
+            (3, 2998, 575, 325),
+        ):
             counts = Counter(indices[offsets[256 * table] : offsets[256 * table + 256]])
             self.assertLess(max(counts), rows)
+            self.assertAlmostEqual(len(counts) / distinct, 1, delta=0.1)
             self.assertAlmostEqual(counts[0], hottest, delta=4 * math.sqrt(hottest))
+
+    def test_traces_from_another_generator_keep_their_distinct_rows(self):
+        dice, lookups = random.Random(1), 5120
+        ids = dice.sample(range(10**9), 50000)
+        weights = [(k + 1) ** -1.05 for k in range(len(ids))]
+        tables = [
+            dice.choices(range(len(ids)), weights, k=lookups),
+            dice.choices(ids, weights, k=lookups),
+            dice.choices(range(3000), k=lookups),
+            ids[:lookups],
+            range(lookups),
+        ]
+        trace = self.write("t.pt", trace_of([[table] for table in tables]))
+        fitted = self.rows(*FIT, trace, "--output", "w.json")
+        self.bitroof(*GENERATE, "w.json", "--output", "again.pt")
+        for table, row, again in zip(tables, fitted, self.rows(*FIT, "again.pt")):
+            self.assertAlmostEqual(row["fitted_distinct"] / len(set(table)), 1, delta=0.05)
+            self.assertAlmostEqual(again["distinct"] / len(set(table)), 1, delta=0.1)
+        self.assertAlmostEqual(fitted[0]["zipf_s"], 1.05, delta=0.03)
+        self.assertEqual([row["fitted_E"] > row["E"] for row in fitted], [False] * 4 + [True])
+        self.assertIn("the config's table is larger", fitted[4]["notes"])
+        (capped,) = self.rows(*FIT, trace, "--tables", 4, "--max-rows", 6000)
+        self.assertEqual(capped["fitted_E"], 6000)
+        self.assertIn("a loose fit", capped["notes"])
 
     def test_every_fitted_config_loads(self):
         tables = [[[0, 0]], [[0, 1, 2, 2]], [list(range(9))], [[90, 7, 7]], [[]], [range(500)]]
-        result = self.bitroof(*FIT, self.write("t.pt", trace_of(tables)), "--output", "w.json")
-        self.assertIn("no Zipf tail fits 1 of 6 tables", result.stderr)
+        self.bitroof(*FIT, self.write("t.pt", trace_of(tables)), "--output", "w.json")
         for params in json.loads((self.folder / "w.json").read_text())["indices_params_list"]:
             self.assertLessEqual(sum(params["heavy_hitters"]), 1)
         (row,) = self.rows(*GENERATE, "w.json", "--output", "again.pt")

@@ -3,9 +3,9 @@
 #include "tbe/config_file.h"
 #include "tbe/generate.h"
 
-static void ignore_key(const void *user, const char *path, const char *nearest)
+static void ignore_key(const char *path)
 {
-    (void)user, (void)path, (void)nearest;
+    (void)path;
 }
 
 /* What was read can be dumped and read again, and drawn from if it is small. */
@@ -13,7 +13,7 @@ static void use(const br_tbe_config *config, br_error *error)
 {
     json_t *dumped = br_tbe_config_json(config);
     br_tbe_config again;
-    require(br_parse_tbe_config(dumped, ignore_key, NULL, &again, error) == BITROOF_OK, error);
+    require(br_parse_tbe_config(dumped, ignore_key, &again, error) == BITROOF_OK, error);
     br_free_tbe_config(&again);
     json_decref(dumped);
     if (br_tbe_generation_bytes(config, 1) > 64 * BR_KIB)
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!succeeds(br_read_tbe_document(path, &root, &error), &error))
         return 0;
     br_tbe_config config;
-    if (succeeds(br_parse_tbe_config(root, ignore_key, NULL, &config, &error), &error))
+    if (succeeds(br_parse_tbe_config(root, ignore_key, &config, &error), &error))
         use(&config, &error);
     br_free_tbe_config(&config);
     json_decref(root);

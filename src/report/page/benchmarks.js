@@ -37,6 +37,35 @@ function withLabels(plainRows) {
   return rows;
 }
 
+const SAMPLES_FOR_INTERVAL = 6; // as in the harness
+
+// The 95% interval of a row's time. Too few samples rule nothing out.
+function intervalOf(row) {
+  if (known(row.samples) && row.samples < SAMPLES_FOR_INTERVAL) return { low: 0, high: Infinity };
+  return { low: row.time_lo_s ?? row.time_s, high: row.time_hi_s ?? row.time_s };
+}
+
+const overlap = (a, b) => a.low <= b.high && b.low <= a.high;
+const hasSpeedup = (row) => positive(row.speedup) && row.speedup !== 1;
+
+// Gives each speedup an interval, `gain`, which holds 1 where the row's interval overlaps that of
+// its baseline. The baseline is the row of its shape whose time the speedup implies.
+function withGains(rows) {
+  const baselines = groupBy(
+    rows.filter((row) => row.speedup === 1),
+    "shape",
+  );
+  return rows.map((row) => {
+    if (!hasSpeedup(row)) return row;
+    const time_s = row.speedup * row.time_s;
+    const isBaseline = (other) => Math.abs(other.time_s / time_s - 1) < 1e-5;
+    const base = intervalOf(baselines.get(row.shape)?.find(isBaseline) ?? { time_s }),
+      own = intervalOf(row);
+    const gain = { low: base.low / own.high, high: base.high / own.low };
+    return { ...row, gain, isUnclear: overlap(base, own) };
+  });
+}
+
 // The kernel that speedups refer to.
 const baselineOf = (rows) => rows.find((row) => row.speedup === 1)?.kernel ?? "bf16";
 const kernelPalette = (rows) => palette(distinct(rows, "kernel"), baselineOf(rows));
@@ -46,8 +75,8 @@ const timingTip = (row) => () => [
   show.time(row.time_s) +
     (row.time_lo_s ? `, from ${range(row.time_lo_s, row.time_hi_s, show.time)}` : ""),
   [
-    row.bytes > 0 && show.bandwidth(row.bytes / row.time_s),
-    row.flops > 0 && show.flops(row.flops / row.time_s),
+    hasRate(row, "bytes") && show.bandwidth(row.bytes / row.time_s),
+    hasRate(row, "flops") && show.flops(row.flops / row.time_s),
     row.roof_share && `${show.percent(row.roof_share)} of the roof`,
   ]
     .filter(Boolean)
@@ -77,13 +106,15 @@ function timingLine(row, name, paint, { format, work }, remark) {
 }
 
 const atOneMode = (choices, rows) => choices.narrow(rows, "Cache", "cache", "rotate");
-const hasSpeedup = (row) => positive(row.speedup) && row.speedup !== 1;
+
+// The command gives null for a rate that means nothing.
+const hasRate = (row, work) => positive(row[work]) && row[`${work}_per_s`] !== null;
 
 // Variants of one shape go side by side. With only one, the shapes do, and a rate compares them.
 function drawTimings(canvas, choices, allRows) {
   const rows = atOneMode(choices, allRows);
   const isFlat = !varies(rows, "variant");
-  const metrics = METRICS.filter(({ work }) => !work || rows.every((row) => positive(row[work])));
+  const metrics = METRICS.filter(({ work }) => !work || rows.every((row) => hasRate(row, work)));
   const [metric] = choices.narrow(
     metrics,
     "Show",
@@ -93,7 +124,7 @@ function drawTimings(canvas, choices, allRows) {
   const paintOf = kernelPalette(allRows);
   const remarkOn = (row) =>
     hasSpeedup(row)
-      ? show.ratio(row.speedup)
+      ? `${show.ratio(row.speedup)}${row.isUnclear ? ", unclear" : ""}`
       : !row.speedup &&
         !canvas.isNarrow &&
         row.roof_share &&
@@ -143,8 +174,7 @@ function drawKernelCurves(canvas, choices, allRows) {
       points: some.map((row) => ({
         x: row.M,
         y: row.speedup,
-        low: row.time_hi_s && (row.speedup * row.time_s) / row.time_hi_s,
-        high: row.time_lo_s && (row.speedup * row.time_s) / row.time_lo_s,
+        ...(row.gain.low > 0 && row.gain),
         tip: timingTip(row),
       })),
     })),
@@ -216,7 +246,7 @@ function benchmarkFigures(rows, ceilings) {
   return [
     figure(
       "Timings",
-      "Medians, with their 95% intervals. When bars show time, each group has a scale of its own.",
+      "Medians, with their 95% intervals. When bars show time, each group has a scale of its own. A speedup is unclear where the intervals overlap.",
       (canvas, choices) => drawTimings(canvas, choices, rows),
     ),
     rows.some((row) => positive(row.gemm_s)) &&
@@ -234,7 +264,7 @@ function benchmarkFigures(rows, ceilings) {
     [...groupBy(gains, layerOf).values()].some((some) => varies(some, "M")) &&
       figure(
         "Speedup against M",
-        "As measured. An upright line is the interval of the kernel's own time.",
+        "As measured. An upright line spans what the intervals of both times allow.",
         (canvas, choices) => drawKernelCurves(canvas, choices, rows),
       ),
     ceilings.length > 0 &&
@@ -247,7 +277,7 @@ function benchmarkFigures(rows, ceilings) {
     grid &&
       figure(
         "The sweep",
-        gains.length ? "The measured speedup over bf16." : "The measured bandwidth.",
+        gains.length ? `The measured speedup over ${baselineOf(rows)}. It is grey where the intervals overlap.` : "The measured bandwidth.",
         (canvas, choices) =>
           drawHeatMap(
             canvas,
@@ -260,30 +290,55 @@ function benchmarkFigures(rows, ceilings) {
   ];
 }
 
-function concludeOnSpeedups(gains, baseline) {
-  const meanOf = (rows) => geometricMean(column(rows, "speedup"));
-  const variants = [...groupBy(gains, "variant").values()].sort((a, b) => meanOf(b) - meanOf(a));
-  const [first] = variants,
-    speedups = column(first, "speedup"),
-    mean = meanOf(first);
+// The first few names of those that cannot be told apart.
+function listedTies(names) {
+  return listed(names.length > 4 ? [...names.slice(0, 3), count(names.length - 3, "other")] : names);
+}
+
+// A variant's speedup over its shapes.
+function meanGain(rows) {
+  const [mean, low, high] = ["speedup", (row) => row.gain.low, (row) => row.gain.high].map((by) =>
+    geometricMean(column(rows, by)),
+  );
+  const tone =
+    low > 1 && mean > 1 + NOTICEABLE ? "good" : high < 1 && mean < 1 - NOTICEABLE ? "bad" : null;
+  // Variants share their baseline, so only their own intervals count between them.
+  const ownEnd = (end) =>
+    geometricMean(rows.map((row) => (row.speedup * row.time_s) / intervalOf(row)[end]));
+  return { name: rows[0].variant, rows, mean, low: ownEnd("high"), high: ownEnd("low"), tone };
+}
+
+function concludeOnLeaders(leaders, isAlone, baseline) {
+  const [{ name, rows, mean, tone }] = leaders;
+  const nothing = `Nothing clearly beats ${baseline} here`;
+  if (leaders.length > 1) {
+    const opening = leaders.some((each) => each.tone === "good") ? "No clear winner" : nothing;
+    return `${opening}: ${listedTies(column(leaders, "name"))} run at ${range(leaders.at(-1).mean, mean, show.ratio)} the speed of ${baseline}, and their intervals overlap.`;
+  }
+  const speedups = column(rows, "speedup");
   const spread =
-    first.length > 1
-      ? ` on average over ${count(first.length, "shape")}, from ${range(least(speedups), most(speedups), show.ratio)}`
+    rows.length > 1
+      ? ` on average over ${count(rows.length, "shape")}, from ${range(least(speedups), most(speedups), show.ratio)}`
       : "";
-  const name = first[0].variant,
+  const openings = isAlone
+    ? { good: `${name} runs at`, bad: `${name} does not pay here: it runs at` }
+    : { good: `${name} gains most, at` };
+  const otherwise = isAlone ? `No clear difference: ${name} runs at` : `${nothing}: ${name} runs at`;
+  return `${openings[tone] ?? otherwise} ${show.ratio(mean)} the speed of ${baseline}${spread}.`;
+}
+
+function concludeOnSpeedups(gains, baseline) {
+  const variants = [...groupBy(gains, "variant").values()]
+    .map(meanGain)
+    .sort((a, b) => b.mean - a.mean);
+  const leaders = variants.filter((each) => overlap(each, variants[0])),
     isAlone = variants.length === 1;
-  const opening =
-    mean > 1 + NOTICEABLE
-      ? `${name} ${isAlone ? "runs at" : "gains most, at"}`
-      : isAlone
-        ? `${name} does not pay here: it runs at`
-        : `Nothing clearly beats ${baseline} here: the best is ${name}, at`;
   return {
-    conclusion: `${opening} ${show.ratio(mean)} the speed of ${baseline}${spread}.`,
-    tiles: variants.slice(0, isAlone ? 0 : 4).map((rows) => ({
-      name: rows[0].variant,
-      value: show.ratio(meanOf(rows)),
-      tone: Math.abs(meanOf(rows) - 1) < NOTICEABLE ? null : meanOf(rows) > 1 ? "good" : "bad",
+    conclusion: concludeOnLeaders(leaders, isAlone, baseline),
+    tiles: variants.slice(0, isAlone ? 0 : 4).map(({ name, rows, mean, tone }) => ({
+      name,
+      value: show.ratio(mean),
+      tone,
       note:
         rows.every((row) => positive(row.sqnr_db)) &&
         `SQNR ${show.decibels(least(column(rows, "sqnr_db")))}`,
@@ -301,26 +356,36 @@ function concludeOnTimes(rows) {
       conclusion: `${rows[0].variant} takes ${show.time(times[0])}${roof && `, which is ${roof}`}.`,
     };
   const typical = roof && `, and the median row reaches ${roof}`;
-  if (!varies(rows, "shape")) {
+  if (!varies(rows, "shape") && rows.every((row) => row.lookups !== 0)) {
     const first = best(rows, (row) => -row.time_s);
+    const ties = rows.filter((row) => overlap(intervalOf(row), intervalOf(first)));
+    if (ties.length > 1) {
+      return {
+        conclusion: `No clear winner: ${listedTies(column(ties, "variant"))} take ${range(first.time_s, most(column(ties, "time_s")), show.time)}, and their intervals overlap.`,
+      };
+    }
     return {
       conclusion: `${first.variant} takes least time, ${show.time(first.time_s)}, and the slowest takes ${show.ratio(most(times) / first.time_s)} as long.`,
     };
   }
-  if (!rows.every((row) => positive(row.bytes))) {
+  if (!rows.every((row) => hasRate(row, "bytes"))) {
     return {
       conclusion: `The ${rows.length} rows take from ${range(least(times), most(times), show.time)}${typical}.`,
     };
   }
   const first = best(rows, rateOf);
-  return { conclusion: `${first.variant} moves up to ${show.bandwidth(rateOf(first))}${typical}.` };
+  const surely = first.bytes / intervalOf(first).high;
+  const ties = rows.filter((row) => row.bytes / intervalOf(row).low >= surely);
+  const name = varies(ties, "variant") ? "No clear winner: the fastest row" : first.variant;
+  return { conclusion: `${name} moves up to ${show.bandwidth(rateOf(first))}${typical}.` };
 }
 
 function flatteryOf(rows) {
-  const timeIn = (some, mode) => some.find((row) => row.cache === mode)?.time_s;
-  const ratios = [...byWork(rows).values()].map(
-    (some) => (timeIn(some, "rotate") ?? timeIn(some, "flush")) / timeIn(some, "hot"),
-  );
+  const ratios = [...byWork(rows).values()].map((some) => {
+    const [hot, rotate, flush] = CACHE_MODES.map((mode) => some.find((row) => row.cache === mode));
+    const cold = rotate ?? flush;
+    return hot && cold && !overlap(intervalOf(hot), intervalOf(cold)) && cold.time_s / hot.time_s;
+  });
   const worst = most(ratios.filter(positive));
   return (
     worst > 1.1 &&
@@ -328,8 +393,16 @@ function flatteryOf(rows) {
   );
 }
 
+// What is noted of every row holds for the conclusion too.
+function sharedNotes(rows) {
+  const notes = rows.map((row) => String(row.notes ?? "").split("; "));
+  return notes[0]
+    .filter((note) => note && !/^(noisy|emulated)/.test(note)) // which the details count
+    .filter((note) => notes.every((some) => some.includes(note)));
+}
+
 function benchmarkView(part) {
-  const rows = withLabels(part.rows.filter((row) => positive(row.time_s)));
+  const rows = withGains(withLabels(part.rows.filter((row) => positive(row.time_s))));
   const mode = ["rotate", "flush", "hot"].find((each) => rows.some((row) => row.cache === each));
   const leading = rows.filter(
     (row) => (!mode || row.cache === mode) && row.phase === rows[0].phase,
@@ -348,12 +421,15 @@ function benchmarkView(part) {
       varies(rows, "phase") && `That is the ${rows[0].phase} pass.`,
       varies(rows, "cache") && `The cache mode of that figure is ${mode}.`,
       flatteryOf(rows),
+      rows.some((row) => positive(row.lookups)) &&
+        "Bandwidth counts a row each time that it is looked up, also from a cache.",
       rows.every((row) => row.verified)
         ? "Every result was checked before it was timed."
         : `${rows.some((row) => row.verified) ? "Not every" : "No"} result was checked.`,
       noted("emulated") > 0 && `Arithmetic was emulated in ${count(noted("emulated"), "row")}.`,
       noted("noisy") > 0 && `Timing was noisy in ${count(noted("noisy"), "row")}.`,
     ],
+    warnings: sharedNotes(rows).map((note) => `In every row: ${note}.`),
     figures: benchmarkFigures(rows, part.ceilings),
     tables: [
       [

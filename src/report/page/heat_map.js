@@ -116,7 +116,8 @@ function drawHeatMap(canvas, choices, allRows, grid, key) {
       width: width - 1.5,
       height: height - 1.5,
     };
-    canvas.add("rect", { ...box, rx: 2, ...shade(value) }, tip);
+    const isUnclear = members.every((row) => row.isUnclear);
+    canvas.add("rect", { ...box, rx: 2, ...shade(value), ...(isUnclear && { fill: PLAIN }) }, tip);
     if (hasRoom) {
       canvas.text(box.x + box.width / 2, box.y + box.height / 2, format(value), {
         anchor: "middle",

@@ -152,6 +152,10 @@ function traceView({ rows }) {
   const lookups = sum(column(rows, "lookups"));
   return {
     conclusion: `The trace has ${count(lookups, "lookup")} of ${count(sum(column(rows, "distinct")), "distinct row")}, in ${count(rows.length, "table")}.`,
+    warnings: distinct(rows, "notes").map((note) => {
+      const noted = rows.filter((row) => row.notes === note);
+      return `In ${count(noted.length, "table")}: ${note}.`;
+    }),
     figures: [
       barFigure(
         "Tables",
@@ -166,7 +170,7 @@ function traceView({ rows }) {
       [
         "Tables",
         rows,
-        "table E bags L lookups distinct hitters hitter_share zipf_q zipf_s kl_bits notes",
+        "table E bags L lookups distinct hitters hitter_share zipf_q zipf_s fitted_E fitted_distinct notes",
       ],
     ],
   };
