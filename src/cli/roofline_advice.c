@@ -92,8 +92,26 @@ bool br_put_obstacle(br_table *summary, const br_comparison *comparison, const b
     return converted_bytes > blocked_bytes;
 }
 
+/* One decision serves every M, so a loss at one can outweigh a gain at another. */
+static void say_to_keep_bf16(words *text, br_rows totals, const char *recipe)
+{
+    ADD(text, " ", "Keep every layer in bf16: %snone is expected to gain from %s.",
+        totals.count > 1 ? "over these values of M together, " : "", recipe);
+    double best = 1, tokens = 0;
+    for (int64_t row = totals.first; row < totals.first + totals.count; row++) {
+        const double speedup = br_get_number(totals.table, row, "expected_speedup");
+        if (speedup > best) {
+            best = speedup;
+            tokens = br_get_number(totals.table, row, "tokens");
+        }
+    }
+    if (best > 1)
+        ADD(text, " ", "At M = %.0f alone the advice differs, so give --M the values that you run.",
+            tokens);
+}
+
 /* False where no layer is to be converted. */
-static bool say_what_to_convert(words *text, const br_comparison *comparison)
+static bool say_what_to_convert(words *text, br_rows totals, const br_comparison *comparison)
 {
     const br_roofline_request *request = comparison->request;
     const char *recipe = comparison->assessor->recipe->name;
@@ -104,7 +122,7 @@ static bool say_what_to_convert(words *text, const br_comparison *comparison)
                                                                                    : &left,
                      &request->layers.items[i]);
     if (converted.count == 0)
-        ADD(text, " ", "Keep every layer in bf16: none is expected to gain from %s.", recipe);
+        say_to_keep_bf16(text, totals, recipe);
     else if (left.count == 0)
         ADD(text, " ", "Convert every layer to %s.", recipe);
     else if (can_be_spelled(&left) && left.count < converted.count)
@@ -179,7 +197,7 @@ void br_put_advice(br_table *summary, int64_t first, const br_comparison *compar
     const int64_t obstacle = find_obstacle(totals);
     words text = {""};
     if (!br_is_unsupported(summary, obstacle)) {
-        if (say_what_to_convert(&text, comparison))
+        if (say_what_to_convert(&text, totals, comparison))
             say_the_gain(&text, totals);
         say_whether_it_fits(&text, totals, comparison);
     }

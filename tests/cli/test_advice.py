@@ -51,6 +51,15 @@ def selected(report):
 
 
 class Advice(CommandTest):
+    def test_keeping_bf16_does_not_deny_a_gain_at_one_m(self):
+        def advice(tokens):
+            flags = ("--model", "llama-3.1-70b", "--device", "b200", "--mode", "training")
+            return self.report("roofline", *flags, "--M", tokens)["summary"][0]["advice"]
+
+        self.assertRegex(advice("64,16k"), "^Keep .* together, .* At M = 16384 alone")
+        self.assertRegex(advice("16k"), "^Convert")
+        self.assertNotIn("alone", advice("16,64"))
+
     def test_one_list_is_the_best_of_all_that_can_be_deployed(self):
         for model, device, flags in [
             ("llama-3.1-8b", "h100-sxm", ()),
