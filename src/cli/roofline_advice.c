@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum { MOST_NAMES = 8, MOST_SPEEDUPS = 5 };
 
@@ -76,9 +77,13 @@ bool br_put_obstacle(br_table *summary, const br_comparison *comparison, const b
         add_name(&blocked, &layers[i]);
         blocked_bytes += advised[i].bf16.weight_bytes;
     }
-    for (int64_t i = count - 1; i >= 0; i--)
-        if (!advised[i].runs && !layers[i].stays_wide)
-            br_can_run(comparison->assessor, &layers[i], &rule);
+    int64_t heaviest = -1;
+    for (int64_t i = 0; i < count; i++)
+        if (!advised[i].runs && !layers[i].stays_wide &&
+            (heaviest < 0 || advised[i].bf16.weight_bytes > advised[heaviest].bf16.weight_bytes))
+            heaviest = i;
+    if (heaviest >= 0)
+        br_can_run(comparison->assessor, &layers[heaviest], &rule);
     words reason = {""};
     if (converted_bytes == 0)
         ADD(&reason, "", "%s cannot run: %s", comparison->assessor->recipe->name, rule.text);
@@ -164,17 +169,27 @@ static void say_the_gain(words *text, br_rows totals)
             least, most, unclear, totals.count);
 }
 
+static void say_what_tools_pass_over(words *text, const br_model *model)
+{
+    if (model->model_type && strcmp(model->model_type, "gpt2") == 0)
+        ADD(text, " ",
+            "Transformers builds these layers as Conv1D, which llm-compressor and torchao pass "
+            "over, so replace them with nn.Linear first.");
+}
+
 static void say_whether_it_fits(words *text, br_rows totals, const br_comparison *comparison)
 {
+    const double weights = br_get_number(totals.table, totals.first, "weight_bytes_selective");
+    const double capacity = br_get_number(totals.table, totals.first, "capacity_bytes");
     if (comparison->advice.converts_to_fit)
-        ADD(text, " ", "Some layers are converted only so that the weights fit.");
+        ADD(text, " ",
+            "Some layers are converted only so that the weights fit, which leaves %s for "
+            "the KV cache and activations.",
+            br_quantity_of(capacity - weights, BR_BYTES).text);
     if (!br_is_false(totals.table, totals.first, "fits_selective"))
         return;
     ADD(text, " ", "But the weights take %s, and the device has %s",
-        br_quantity_of(br_get_number(totals.table, totals.first, "weight_bytes_selective"),
-                       BR_BYTES)
-            .text,
-        br_quantity_of(br_get_number(totals.table, totals.first, "capacity_bytes"), BR_BYTES).text);
+        br_quantity_of(weights, BR_BYTES).text, br_quantity_of(capacity, BR_BYTES).text);
     if (!comparison->assessor->is_cpu)
         suggest_ranks(text, comparison, comparison->request->layers.items[0].tokens);
     ADD(text, "", ".");
@@ -197,8 +212,10 @@ void br_put_advice(br_table *summary, int64_t first, const br_comparison *compar
     const int64_t obstacle = find_obstacle(totals);
     words text = {""};
     if (!br_is_unsupported(summary, obstacle)) {
-        if (say_what_to_convert(&text, totals, comparison))
+        if (say_what_to_convert(&text, totals, comparison)) {
             say_the_gain(&text, totals);
+            say_what_tools_pass_over(&text, &comparison->request->model.config.model);
+        }
         say_whether_it_fits(&text, totals, comparison);
     }
     bool is_everywhere = true;

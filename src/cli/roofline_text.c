@@ -246,10 +246,12 @@ void br_conclude_roofline(const br_run *run)
         snprintf(setting, sizeof setting, " (%.16s, threads %.0f)",
                  br_get_text(summary, c.totals.first, "isa"),
                  br_get_number(summary, c.totals.first, "threads"));
+    const bool converts = br_get_number(summary, c.totals.first, "layers_selected") != 0;
     br_print_paragraph(stdout, 0, "%s %s on %s%s. %s",
                        is_viable ? "The fastest choice is expected to be"
                                  : "No choice both runs and fits. The nearest is",
-                       br_get_text(summary, c.totals.first, "recipe"),
+                       is_viable && !converts ? "bf16"
+                                              : br_get_text(summary, c.totals.first, "recipe"),
                        br_get_text(summary, c.totals.first, "device"), setting, advice_of(c));
 }
 

@@ -90,6 +90,20 @@ class Advice(CommandTest):
                     self.assert_close(total["expected_selective_s"], time_of(rows, advised))
                     self.assertFalse(total["splits_fused_layer"])
 
+    def test_a_recipe_that_converts_nothing_is_not_the_fastest_choice(self):
+        flags = ("--model", "qwen3-0.6b", "--M", 16, "--recipe", "rowwise,blockwise")
+        text = unwrapped(self.text("roofline", *flags, "--device", "h100-sxm"))
+        self.assertIn("expected to be bf16 on h100-sxm. Keep every layer in bf16", text)
+
+    def test_what_stands_in_the_way_of_the_advice_is_part_of_it(self):
+        for model, flags, words in [
+            ("gpt2-large", ("--recipe", "fp8_weight_only", "--M", 1), "as Conv1D"),
+            ("deepseek-v3", ("--recipe", "blockwise", "--tp", 8), r"leaves [\d.]+ MiB"),
+            ("deepseek-v3", ("--recipe", "blockwise", "--tp", 32), r"128 \(nearest: 128\)"),
+        ]:
+            report = self.report("roofline", "--model", model, "--device", "h100-sxm", *flags)
+            self.assertRegex(report["summary"][0]["advice"], words)
+
     def test_an_experts_matrices_go_together(self):
         words = ("roofline", "--model", "mixtral-8x7b", "--tp", 2, "--M", "1,256,4k")
         for total in self.report(*words, "--device", "h100-sxm,b200,mi300x,l40s")["summary"]:
