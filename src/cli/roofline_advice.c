@@ -225,6 +225,7 @@ void br_put_advice(br_table *summary, int64_t first, const br_comparison *compar
         ADD(&text, " ", "At M = %.0f,", br_get_number(summary, obstacle, "tokens"));
     if (obstacle >= 0)
         ADD(&text, " ", "%s.", br_get_text(summary, obstacle, "reason"));
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the table takes over the copy. */
     for (int64_t row = first; row < summary->row_count; row++)
         br_set_cell(summary, row, "advice", (br_cell){BR_TEXT, .text = strdup(text.text)});
 }
