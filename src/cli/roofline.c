@@ -10,8 +10,9 @@
 static const br_shape_defaults predicted_defaults = {.model_m = "1,16,256,4096"};
 static const br_shape_defaults measured_on_cpu_defaults = {.model_m = "1,16"};
 
-/* No recipe trains on a single token, and blockwise needs 128. */
-static const br_shape_defaults training_defaults = {.model_m = "256,4096,16384"};
+/* A rank trains on thousands of tokens. A smaller M loses so much that it would decide the advice.
+ */
+static const br_shape_defaults training_defaults = {.model_m = "4096,16384"};
 static const br_shape_defaults training_on_cpu_defaults = {.model_m = "128"};
 
 typedef struct roofline {

@@ -138,9 +138,12 @@ static int64_t shown_row(int column, int64_t token_counts)
 static void show_ranked(br_table *shown, br_rows totals)
 {
     const br_table *table = totals.table;
-    bool runs = true;
-    for (int64_t row = totals.first; row < totals.first + totals.count; row++)
+    bool runs = true, is_unclear = false;
+    for (int64_t row = totals.first; row < totals.first + totals.count; row++) {
         runs &= !br_is_unsupported(table, row);
+        is_unclear |= br_get_number(table, row, "expected_selective_lo") < 1 &&
+                      br_get_number(table, row, "expected_selective_hi") > 1;
+    }
     br_borrow_row(shown, table, totals.first);
     br_put_constant(shown, "remarks", NULL);
     if (!runs) {
@@ -150,6 +153,9 @@ static void show_ranked(br_table *shown, br_rows totals)
     }
     if (br_is_false(table, totals.first, "fits_selective"))
         br_put_constant(shown, "remarks", "the weights do not fit");
+    else if (is_unclear)
+        br_put_constant(shown, "remarks",
+                        "the gain is unclear at some M, where its band includes 1");
     for (int i = 0; i < br_min(totals.count, BR_COUNT(shown_tokens)); i++) {
         const int64_t row = totals.first + shown_row(i, totals.count);
         br_put_real(shown, shown_tokens[i].time, br_get_number(table, row, "expected_selective_s"));

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Weights that only just fit cannot be served, so converting for room aims to free this share. */
+#define HEADROOM 0.1
+
 static double weight_bytes(const br_recipe *recipe, const br_layer *layer)
 {
     const br_shape shape = layer->shape;
@@ -105,6 +108,7 @@ static bool make_room(chooser *c, double room_bytes)
     spare -= excess;
     if (!(excess > 0 && spare >= 0))
         return false;
+    spare -= HEADROOM * room_bytes;
     qsort_r(c->order, (size_t)candidates, sizeof *c->order, by_time_for_a_byte, c->decisions);
     while (candidates > 0) {
         decision *d = &c->decisions[c->order[--candidates]];

@@ -158,7 +158,14 @@ class Advice(CommandTest):
         self.assertEqual(set(pick(summary, "reason", "fits_selective")), {(None, True)})
 
     def test_an_experts_share_of_the_tokens_need_not_be_aligned(self):
-        words = ("roofline", "--model", "mixtral-8x7b", "--mode=training", "--recipe=blockwise")
+        words = (
+            "roofline",
+            "--model",
+            "mixtral-8x7b",
+            "--mode=training",
+            "--recipe=blockwise",
+            "--M=256",
+        )
         self.assertEqual(
             {total["reason"] for total in self.report(*words, *PRESET)["summary"]}, {None}
         )
@@ -218,6 +225,13 @@ class Memory(CommandTest):
         self.assertEqual(selected(report), {"many"})
         self.assertEqual(pick([total], "fits_bf16", "fits_selective"), [(False, True)])
         self.assertIn("only so that the weights fit", total["advice"])
+
+    def test_converting_for_room_leaves_some(self):
+        lines = "name,M,K,N,count\nmany,256,4k,1k,11000\nmore,256,4k,512,4500\nfew,256,4k,256,9\n"
+        (total,) = self.report("roofline", "--shapes", self.write("s.csv", lines), *PRESET)[
+            "summary"
+        ]
+        self.assertLess(total["weight_bytes_selective"], 0.9 * total["capacity_bytes"])
 
     def test_what_does_not_fit_names_the_ranks_that_do(self):
         words = ("roofline", "--model", "llama-3.1-405b", "--M", 1, *PRESET)
