@@ -3,7 +3,7 @@ file(STRINGS include/bitroof/status.h version_line REGEX "define BITROOF_VERSION
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(bitroof VERSION ${version} LANGUAGES C)
 
-option(BITROOF_COMMAND "Build the bitroof command, which needs jansson, libyaml and minizip" ON)
+option(BITROOF_COMMAND "Build the bitroof command, which needs the libraries of cmake/dependencies.cmake" ON)
 option(BITROOF_CUDA "Build the CUDA module where nvcc is found" ON)
 option(BITROOF_TESTS "Build the tests, which need cmocka" OFF)
 option(BITROOF_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -21,7 +21,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(Threads REQUIRED)
 
-include_directories(include src)
+include_directories(include lib)
 add_compile_definitions(_GNU_SOURCE)
 # Results are defined to the bit, so the compiler must not fuse a multiplication with an addition.
 set(c_options -ffp-contract=off -Wall -Wextra -Wshadow -Wvla -Wmissing-prototypes)
@@ -37,14 +37,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 include(cmake/kernels.cmake)
 
 # The library
-file(GLOB library_sources CONFIGURE_DEPENDS
-     src/core/*.c src/ops/*.c src/cpu/*.c src/cpu/ref/*.c src/measure/*.c src/results/*.c)
-# These save the caller's own timings too, so they may use nothing but libc and each other.
-file(GLOB writer_sources src/report/digits.c src/report/export.c src/report/notes.c
-     src/report/table.c src/report/terminal.c src/io/claims.c src/io/output_file.c
-     src/io/output_kind.c src/io/shortage.c src/io/text.c)
-list(APPEND library_sources ${writer_sources})
-file(GLOB reference_sources src/cpu/ref/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS lib/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/lib/(cuda|cpu/kernels)/") # these have builds of their own
+file(GLOB reference_sources lib/cpu/ref/*.c)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 add_library(library_objects OBJECT ${library_sources})
 set(library_links Threads::Threads m ${CMAKE_DL_LIBS})
@@ -75,22 +70,27 @@ endforeach()
 if(BITROOF_COMMAND)
     include(cmake/dependencies.cmake)
     include(cmake/page.cmake)
-    file(GLOB application_sources CONFIGURE_DEPENDS src/tbe/*.c
-         src/workloads/*.c src/checkpoint/*.c src/predict/*.c src/io/*.c src/report/*.c)
-    list(REMOVE_ITEM application_sources ${writer_sources})
-    file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+    file(GLOB_RECURSE application_sources CONFIGURE_DEPENDS app/*.c)
+    file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
     add_library(application STATIC ${application_sources})
     target_link_libraries(application PUBLIC bitroof_static ${command_links})
     target_include_directories(application SYSTEM PUBLIC ${command_includes})
+    target_include_directories(application PUBLIC app)
     add_executable(bitroof ${command_sources})
+    target_include_directories(bitroof PRIVATE .)
     target_link_libraries(bitroof PRIVATE application)
+    foreach(allocator malloc calloc realloc strdup vasprintf __vasprintf_chk) # cli/out_of_memory.c
+        target_link_options(bitroof PRIVATE LINKER:--wrap=${allocator})
+    endforeach()
     add_executable(bench_chain EXCLUDE_FROM_ALL bench/chain.c
-                   src/cli/aliases.c src/cli/flags.c src/cli/targets.c)
+                   cli/aliases.c cli/flags.c cli/shared_flags.c)
+    target_include_directories(bench_chain PRIVATE .)
     target_link_libraries(bench_chain PRIVATE application)
 endif()
 
-add_library(peers_shim MODULE EXCLUDE_FROM_ALL bench/peers/shim.c bench/peers/fbgemm.c src/predict/scheme.c
+add_library(peers_shim MODULE EXCLUDE_FROM_ALL bench/peers/shim.c bench/peers/fbgemm.c app/catalog/scheme.c
             $<TARGET_OBJECTS:library_objects> ${kernel_objects})
+target_include_directories(peers_shim PRIVATE app)
 target_link_libraries(peers_shim PRIVATE ${library_links})
 
 include(cmake/install.cmake)

@@ -1,11 +1,11 @@
 /* Shows which cache mode gives the times that a whole model sees. It times a chain of distinct
  * layers, each fed by the one before, and in the same turns each layer alone in every mode. */
+#include "bench/gemm.h"
 #include "cli/bench.h"
+#include "core/backend.h"
 #include "io/number.h"
-#include "workloads/gemm.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 /* The chain cycles through these widths until its weights are this many times the last cache. */
@@ -13,10 +13,9 @@ static const int64_t widths[] = {1024, 4096, 2048, 2048};
 enum { SHAPES = BR_COUNT(widths), CACHE_MULTIPLE = 8, MODES = BR_CACHE_MODE_COUNT };
 enum { CANDIDATES = SHAPES * MODES + 1, FIRST_WEIGHT_TENSOR = BR_TENSOR_BIAS + 1 };
 
-static const br_flag flags[] = {{"device", "DEVICE", NULL},
-                                {"kernels", "KERNEL,..", NULL},
-                                {"M", "M,..", NULL},
-                                {"max-time", "SECONDS", NULL},
+static const br_flag flags[] = {{"kernels", "KERNEL,..", .help = ""},
+                                {"M", "M,..", .help = ""},
+                                {"max-time", "SECONDS", .help = ""},
                                 {0}};
 static const char usage[] =
     "Usage: bench_chain [--device DEVICE] [--threads N,..] [--isa ISA,..] [--kernels KERNEL,..]\n"
@@ -36,16 +35,6 @@ typedef struct chain {
     void *input, *activations[2], *wide_weights;
     br_random random, scaled_random;
 } chain;
-
-void br_tell(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("bench_chain: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n", stderr);
-    va_end(arguments);
-}
 
 static br_shape shape_at(const chain *all, int64_t index)
 {
@@ -268,16 +257,16 @@ static bitroof_status run(char *const *words, br_targets *targets, br_table *tab
     br_arguments arguments;
     br_list kernels, tokens;
     br_measure_options options = {.max_time_s = 1};
-    BR_TRY(br_parse_arguments((const br_flag *const[]){flags, br_cpu_flags, NULL}, NULL, 0, words,
-                              &arguments, error));
+    BR_TRY(br_parse_arguments((const br_flag *const[]){flags, br_device_flags, br_cpu_flags, NULL},
+                              NULL, 0, words, &arguments, error));
     BR_TRY(br_name_list(&arguments, "kernels", "bf16,rowwise,mxfp4", BR_NAMES(br_recipes), "kernel",
                         &kernels));
     BR_TRY(br_size_list(&arguments, "M", "1,16", &tokens));
     const char *max_time = br_value(&arguments, "max-time");
     if (max_time)
-        BR_TRY(br_blame(&arguments, "max-time",
-                        br_parse_seconds(max_time, &options.max_time_s, error)));
-    BR_TRY(br_open_targets(&arguments, NULL, targets));
+        BR_TRY(br_blame_argument(&arguments, "max-time",
+                                 br_parse_seconds(max_time, &options.max_time_s, error)));
+    BR_TRY(br_open_targets(&arguments.options.target, targets, error));
     for (int target = 0; target < targets->count; target++)
         for (int kernel = 0; kernel < kernels.count; kernel++)
             for (int m = 0; m < tokens.count; m++)
@@ -321,7 +310,7 @@ int main(int argc, char **argv)
     else if (table.row_count)
         print_results(&targets, &table);
     if (status != BITROOF_OK)
-        br_tell("%s", error.message);
+        fprintf(stderr, "%s\n", error.message);
     br_free_table(&table);
     br_close_targets(&targets);
     return status != BITROOF_OK;

@@ -4,7 +4,7 @@
 macro(need_library name header debian fedora)
     string(TOUPPER ${name} variable)
     find_library(${variable} NAMES lib${name}.a ${name})
-    find_path(${variable}_INCLUDE ${header})
+    find_path(${variable}_INCLUDE ${header} PATH_SUFFIXES ${name})
     if(${variable} AND ${variable}_INCLUDE)
         list(APPEND command_links ${${variable}})
         list(APPEND command_includes ${${variable}_INCLUDE})
@@ -14,6 +14,8 @@ macro(need_library name header debian fedora)
     endif()
 endmacro()
 
+need_library(glib-2.0 glib.h libglib2.0-dev glib2-devel)
+need_library(pcre2-8 pcre2.h libpcre2-dev pcre2-devel) # for a static GLib
 need_library(jansson jansson.h libjansson-dev jansson-devel)
 need_library(yaml yaml.h libyaml-dev libyaml-devel)
 need_library(minizip minizip/unzip.h libminizip-dev minizip-ng-compat-devel)
@@ -27,3 +29,7 @@ if(missing_on_debian)
             "If they are under another prefix, name it in CMAKE_PREFIX_PATH. "
             "-DBITROOF_COMMAND=OFF builds the C library alone.")
 endif()
+
+# GLib keeps one header beside its library.
+get_filename_component(glib_folder ${GLIB-2.0} DIRECTORY)
+list(APPEND command_includes ${glib_folder}/glib-2.0/include)

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 # The command finds the CUDA module from its own folder.
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(src/ops/modules.c PROPERTIES
+set_source_files_properties(lib/ops/modules.c PROPERTIES
                             COMPILE_DEFINITIONS BR_LIB_FROM_BIN="${lib_from_bin}")
 
 set_target_properties(bitroof_shared PROPERTIES EXPORT_NAME bitroof)

@@ -1,9 +1,9 @@
-# Compiles src/cpu/kernels once for each instruction set, into ${kernel_objects}. Nothing else gets
+# Compiles lib/cpu/kernels once for each instruction set, into ${kernel_objects}. Nothing else gets
 # these compiler flags, so the binary runs on any CPU of its architecture.
 
-file(GLOB all_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.c)
-file(GLOB gemm_kernels ${PROJECT_SOURCE_DIR}/src/cpu/kernels/gemm_*.c
-                       ${PROJECT_SOURCE_DIR}/src/cpu/kernels/install.c)
+file(GLOB all_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/cpu/kernels/*.c)
+file(GLOB gemm_kernels ${PROJECT_SOURCE_DIR}/lib/cpu/kernels/gemm_*.c
+                       ${PROJECT_SOURCE_DIR}/lib/cpu/kernels/install.c)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(kernel_builds avx2 avx2_int16 avx512 avx512_int16 avx512_vnni avx512_bf16 avx512_vbmi)
@@ -43,7 +43,7 @@ set(plain_templates "BR_INLINE=static inline" "BR_UNROLL=")
 
 # Sanitized probes would make each calibration in the tests ten times as long.
 if(BITROOF_SANITIZE)
-    set_source_files_properties(src/cpu/kernels/probe.c src/cpu/kernels/gemm_probe.c PROPERTIES
+    set_source_files_properties(lib/cpu/kernels/probe.c lib/cpu/kernels/gemm_probe.c PROPERTIES
                                 COMPILE_OPTIONS "-O2;-fno-sanitize=all;-UBR_INLINE;-UBR_UNROLL")
 endif()
 

@@ -1,11 +1,11 @@
-# Turns the files of src/report/page into arrays in page_files.h. It runs while configuring, so that
+# Turns the files of app/report/page into arrays in page_files.h. It runs while configuring, so that
 # the linter finds the header without a build.
 
 # embed(ARRAY FILE..) joins the files.
 function(embed array)
     set(bytes "")
     foreach(name ${ARGN})
-        set(path ${PROJECT_SOURCE_DIR}/src/report/page/${name})
+        set(path ${PROJECT_SOURCE_DIR}/app/report/page/${name})
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
         file(READ ${path} hex HEX)
         string(APPEND bytes "${hex}")
@@ -21,5 +21,5 @@ embed(page_body body.html)
 embed(page_script rows.js words.js elements.js plot.js scatter.js bars.js heat_map.js table.js
       predictions.js benchmarks.js comparisons.js others.js page.js)
 file(CONFIGURE OUTPUT generated/page_files.h CONTENT "${page_files}")
-set_source_files_properties(src/report/html.c PROPERTIES
+set_source_files_properties(app/report/html.c PROPERTIES
                             INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)

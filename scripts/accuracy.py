@@ -23,7 +23,7 @@ from typing import Any
 Row = dict[str, Any]
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-PRESETS_FILE = REPOSITORY / "src" / "predict" / "fitted_presets.c"
+PRESETS_FILE = REPOSITORY / "app" / "predict" / "fitted_presets.c"
 COLUMNS = ["recipe", "mode", "before", "after", "M", "K", "N", "bf16_s", "low_s", "speedup"]
 COLUMNS += ["source", "note"]
 FOLDS = 4

@@ -5,7 +5,7 @@
 It needs PyTorch, transformers and compressed-tensors. For each model_type it saves a tiny random
 model, quantizes it with several selections, and compares what transformers loads and computes with
 the dequantized folder. A type passes if each folder that has a quant_method is right, and each
-other one fails to load. To try a new type, first add it to the list in src/checkpoint/loadable.c.
+other one fails to load. To try a new type, first add it to the list in app/checkpoint/loadable.c.
 """
 
 import json

@@ -22,7 +22,7 @@ $tools/bin/ruff format --check --quiet
 $tools/bin/ruff check --quiet
 python3 scripts/layers.py
 # The page's scripts share one scope, so they are also checked as one module.
-page=src/report/page
+page=app/report/page
 complaints=$(
     exec 2>&1 >/dev/null
     esbuild --log-level=warning --outdir=build/page-check $page/*.js $page/*.css &&

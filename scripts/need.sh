@@ -13,6 +13,7 @@ for group in "$@"; do
         program "${CC:-cc}" gcc
         program cmake cmake
         header stdio.h libc6-dev
+        pkg-config --exists glib-2.0 2>/dev/null || missing="$missing libglib2.0-dev pkg-config"
         header jansson.h libjansson-dev
         header yaml.h libyaml-dev
         header zlib.h zlib1g-dev

@@ -1,5 +1,5 @@
 /* The fast writers of numbers give exactly what printf gives. */
-#include "report/digits.h"
+#include "results/digits.h"
 
 #include <inttypes.h>
 #include <math.h>

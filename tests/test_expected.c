@@ -1,8 +1,8 @@
 /* Properties of the expected time, and of the fitter, on made-up timings. */
+#include "bench/random.h"
 #include "predict/expected_kernels.h"
 #include "predict/fit.h"
 #include "predict/fitted.h"
-#include "workloads/random.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -2,7 +2,7 @@
  * layer that is wrong. */
 #include "support/support.h"
 
-#include "workloads/layer.h"
+#include "bench/layer.h"
 
 static const br_measure_options quick = {.max_time_s = 1e-5};
 static br_error error;

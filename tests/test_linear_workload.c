@@ -1,7 +1,7 @@
 /* The training benchmark must refuse to time a layer that is wrong. */
 #include "support/steps.h"
 
-#include "workloads/linear.h"
+#include "bench/linear.h"
 
 static const br_backend *real;
 

@@ -1,8 +1,8 @@
 /* The request generator against its distributions. Seeds are fixed, and bounds are about five
  * standard deviations wide. */
-#include "tbe/dice.h"
-#include "tbe/generate.h"
-#include "tbe/rows.h"
+#include "embeddings/dice.h"
+#include "embeddings/generate.h"
+#include "embeddings/rows.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* The embedding workload's checks catch a back end that is wrong, and its requests rotate. */
-#include "workloads/tbe.h"
+#include "bench/tbe.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

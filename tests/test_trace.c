@@ -1,9 +1,9 @@
 /* Traces come back value for value, and the estimator finds what was drawn. */
 #include "core/random_bits.h"
+#include "embeddings/estimate.h"
+#include "embeddings/rows.h"
+#include "embeddings/trace.h"
 #include "io/number.h"
-#include "tbe/estimate.h"
-#include "tbe/rows.h"
-#include "tbe/trace.h"
 
 #include <math.h>
 #include <setjmp.h>

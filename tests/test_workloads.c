@@ -2,8 +2,8 @@
  * work. */
 #include "support/support.h"
 
-#include "workloads/gemm.h"
-#include "workloads/quantize.h"
+#include "bench/gemm.h"
+#include "bench/quantize.h"
 
 static const br_backend *real;
 static br_backend faulty;

@@ -1,7 +1,7 @@
 /* Opens bitroof's harness to the Python scripts beside this file. */
+#include "catalog/scheme.h"
 #include "measure/roofs.h"
 #include "ops/tables.h"
-#include "predict/scheme.h"
 
 #include <bitroof/bitroof.h>
 #include <stdio.h>

@@ -280,7 +280,7 @@ class NothingIsGuessed(ModelTest):
                 self.assertIn(caveat, self.caveats(config))
 
     def test_the_manual_lists_every_type(self):
-        table = (REPOSITORY / "src/predict/family.c").read_text("utf-8")
+        table = (REPOSITORY / "app/catalog/family.c").read_text("utf-8")
         manual = (REPOSITORY / "docs/models.md").read_text("utf-8")
         listed = manual.split("## Known types")[1].split("```")[1].split()
         self.assertEqual(listed, re.findall(r'^    \{"(\w+)", +&', table, re.MULTILINE))

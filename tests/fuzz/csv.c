@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "io/shapes_csv.h"
-#include "io/timings_csv.h"
+#include "catalog/shapes_csv.h"
+#include "predict/timings_csv.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

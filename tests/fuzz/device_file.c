@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "io/device_file.h"
+#include "predict/device_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

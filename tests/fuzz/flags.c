@@ -8,12 +8,6 @@
 
 #include <string.h>
 
-/* These two stand in for those of main.c. */
-void br_tell(const char *format, ...)
-{
-    (void)format;
-}
-
 const br_command *br_command_named(const char *name)
 {
     (void)name;

@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "io/model_config.h"
+#include "catalog/model_config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
-#include "tbe/config_file.h"
-#include "tbe/generate.h"
+#include "embeddings/config_file.h"
+#include "embeddings/generate.h"
 
 static void ignore_key(const char *path)
 {

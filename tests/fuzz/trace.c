@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "tbe/trace.h"
+#include "embeddings/trace.h"
 
 #include <string.h>
 

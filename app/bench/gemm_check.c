@@ -1,0 +1,272 @@
+#include "bench/gemm_check.h"
+
+#include "core/backend.h"
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { X_SAMPLES = 8, W_SAMPLES = 512, PIECE = 16384, NARROWEST_BLOCK = 16, SCAN_BYTES = 1 << 20 };
+
+/* Two scales for each operand and the bias, each applied in fp32. */
+#define EPILOGUE_ERROR 0x1p-21
+
+/* An operand's scales, copied to the host. */
+typedef struct scale_grid {
+    void *scales;
+    int64_t cols;
+    float tensor_scale;
+} scale_grid;
+
+/* A stretch of one row, as stored and as it was before rounding. */
+typedef struct row_piece {
+    double stored[PIECE];
+    float original[PIECE];
+} row_piece;
+
+typedef struct sums {
+    double stored, magnitude, original;
+} sums;
+
+typedef struct checker {
+    bitroof_context *context;
+    const br_gemm_matrices *matrices;
+    const br_random *random;
+    int64_t x_count, w_count;
+    scale_grid grids[2];
+    row_piece x[X_SAMPLES], w;
+    sums sums[X_SAMPLES][W_SAMPLES];
+    uint32_t raw[SCAN_BYTES / sizeof(uint32_t)];
+} checker;
+
+/* One row from each of `count` equal stretches, and always the first and the last, where the
+ * kernels' edge cases are. */
+static int64_t sampled_row(int64_t sample, int64_t count, int64_t rows)
+{
+    if (sample == 0 || sample == count - 1)
+        return sample ? rows - 1 : 0;
+    const int64_t start = sample * rows / count, length = (sample + 1) * rows / count - start;
+    return start + (int64_t)(br_random_bits((uint64_t)rows, (uint64_t)sample) % (uint64_t)length);
+}
+
+static bitroof_status fetch(checker *c, const void *data, const br_format *format, int64_t first,
+                            int64_t count)
+{
+    return br_device_copy(c->context, c->raw,
+                          (const uint8_t *)data + br_format_bytes(format, first),
+                          br_format_bytes(format, count));
+}
+
+static float fetched(const checker *c, const br_format *format, int64_t index)
+{
+    uint32_t code = 0;
+    if (format->bits < 8)
+        code = br_load_code(format, c->raw, index);
+    else
+        memcpy(&code, (const uint8_t *)c->raw + br_format_bytes(format, index),
+               (size_t)format->bits / 8);
+    return br_decode(format, code);
+}
+
+/* Half a unit in the last place, relative to the value. */
+static double rounding_error(const br_format *format)
+{
+    if (format->id == BITROOF_INT8)
+        return 0;
+    return ldexp(1, format->id == BITROOF_FP32 ? -24 : -1 - format->minifloat.mantissa_bits);
+}
+
+static const bitroof_matrix *operand_of(const checker *c, int tensor)
+{
+    return tensor == BR_TENSOR_X ? &c->matrices->x : &c->matrices->w;
+}
+
+static int64_t block_of(int64_t index, int64_t block)
+{
+    return block == BITROOF_WHOLE_AXIS ? 0 : index / block;
+}
+
+static bitroof_status fetch_scales(checker *c, int tensor)
+{
+    const bitroof_matrix *matrix = operand_of(c, tensor);
+    scale_grid *grid = &c->grids[tensor];
+    if (!matrix->scales)
+        return BITROOF_OK;
+    const int64_t rows = block_of(matrix->rows - 1, matrix->block_rows) + 1;
+    grid->cols = block_of(matrix->cols - 1, matrix->block_cols) + 1;
+    const int64_t bytes = br_format_bytes(br_format_of(matrix->scale_format),
+                                          matrix->scale_layout == BITROOF_SCALES_SWIZZLED
+                                              ? br_swizzled_count(rows, grid->cols)
+                                              : rows * grid->cols);
+    grid->tensor_scale = 1;
+    grid->scales = malloc((size_t)bytes);
+    if (!grid->scales)
+        return br_no_memory(br_error_of(c->context));
+    if (matrix->tensor_scale)
+        BR_TRY(br_device_copy(c->context, &grid->tensor_scale, matrix->tensor_scale,
+                              sizeof grid->tensor_scale));
+    return br_device_copy(c->context, grid->scales, matrix->scales, bytes);
+}
+
+static double scale_at(const checker *c, int tensor, int64_t row, int64_t col)
+{
+    const bitroof_matrix *matrix = operand_of(c, tensor);
+    const scale_grid *grid = &c->grids[tensor];
+    if (!grid->scales)
+        return 1;
+    const br_format *format = br_format_of(matrix->scale_format);
+    const int64_t down = block_of(row, matrix->block_rows),
+                  along = block_of(col, matrix->block_cols);
+    const int64_t index = matrix->scale_layout == BITROOF_SCALES_SWIZZLED
+                              ? br_swizzled_index(down, along, grid->cols)
+                              : down * grid->cols + along;
+    return (double)grid->tensor_scale *
+           br_decode(format, br_load_code(format, grid->scales, index));
+}
+
+/* Quantized operands were rounded to bf16 first. An MX scale may clip a block's largest elements,
+ * by up to an eighth for fp8 and a quarter for fp4. */
+static double storing_error(const bitroof_matrix *matrix)
+{
+    const double rounding = rounding_error(br_format_of(matrix->format));
+    if (!matrix->scales)
+        return rounding;
+    return fmax(rounding, matrix->scale_format == BITROOF_E8M0 ? 0.125 : 0) + 0x1p-7;
+}
+
+static bitroof_status fetch_piece(checker *c, int tensor, int64_t row, int64_t col,
+                                  row_piece *piece)
+{
+    const bitroof_matrix *matrix = operand_of(c, tensor);
+    const br_format *format = br_format_of(matrix->format);
+    const int64_t first = row * matrix->cols + col, count = br_min(PIECE, matrix->cols - col);
+    BR_TRY(fetch(c, matrix->data, format, first, count));
+    br_random_values(c->random, tensor, first, count, piece->original);
+    const double relative = storing_error(matrix), least_step = br_decode(format, 1);
+    double scale = 1;
+    for (int64_t i = 0; i < count; i++) {
+        const double original = piece->original[i];
+        if (i % NARROWEST_BLOCK == 0)
+            scale = scale_at(c, tensor, row, col + i);
+        piece->stored[i] = fetched(c, format, i) * scale;
+        if (!(fabs(piece->stored[i] - original) <= relative * fabs(original) + scale * least_step))
+            return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
+                           "%s[%" PRId64 ", %" PRId64 "] holds %g for %g",
+                           tensor == BR_TENSOR_X ? "x" : "w", row, col + i, piece->stored[i],
+                           original);
+    }
+    return BITROOF_OK;
+}
+
+static sums add_products(sums total, const row_piece *x, const row_piece *w, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const double product = x->stored[i] * w->stored[i];
+        total.stored += product;
+        total.magnitude += fabs(product);
+        total.original += (double)x->original[i] * w->original[i];
+    }
+    return total;
+}
+
+static bitroof_status sum_samples(checker *c)
+{
+    const bitroof_matrix *x = &c->matrices->x, *w = &c->matrices->w;
+    BR_TRY(fetch_scales(c, BR_TENSOR_X));
+    BR_TRY(fetch_scales(c, BR_TENSOR_W));
+    for (int64_t col = 0; col < x->cols; col += PIECE) {
+        for (int64_t i = 0; i < c->x_count; i++)
+            BR_TRY(fetch_piece(c, BR_TENSOR_X, sampled_row(i, c->x_count, x->rows), col, &c->x[i]));
+        for (int64_t j = 0; j < c->w_count; j++) {
+            BR_TRY(fetch_piece(c, BR_TENSOR_W, sampled_row(j, c->w_count, w->rows), col, &c->w));
+            for (int64_t i = 0; i < c->x_count; i++)
+                c->sums[i][j] =
+                    add_products(c->sums[i][j], &c->x[i], &c->w, br_min(PIECE, x->cols - col));
+        }
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status fetch_bias(checker *c, int64_t col, float *stored, float *original)
+{
+    const bitroof_matrix *bias = &c->matrices->bias;
+    *stored = *original = 0;
+    if (!bias->data)
+        return BITROOF_OK;
+    BR_TRY(fetch(c, bias->data, br_format_of(bias->format), col, 1));
+    *stored = fetched(c, br_format_of(bias->format), 0);
+    br_random_values(c->random, BR_TENSOR_BIAS, col, 1, original);
+    return BITROOF_OK;
+}
+
+static bitroof_status compare_samples(checker *c, double sum_error, double *sqnr_db)
+{
+    const bitroof_matrix *y = &c->matrices->y;
+    const br_format *format = br_format_of(y->format);
+    /* It shows where an exact kernel's sum is 0. */
+    const double reference_error = 0x1p-53 * (double)c->matrices->x.cols;
+    double signal = 0, noise = 0;
+    for (int64_t j = 0; j < c->w_count; j++) {
+        const int64_t col = sampled_row(j, c->w_count, y->cols);
+        float bias, original_bias;
+        BR_TRY(fetch_bias(c, col, &bias, &original_bias));
+        for (int64_t i = 0; i < c->x_count; i++) {
+            const int64_t row = sampled_row(i, c->x_count, y->rows);
+            BR_TRY(fetch(c, y->data, format, row * y->cols + col, 1));
+            const sums *sum = &c->sums[i][j];
+            const double actual = fetched(c, format, 0), expected = sum->stored + bias,
+                         original = sum->original + original_bias;
+            const double allowed = rounding_error(format) * fabs(actual) + br_decode(format, 1) +
+                                   EPILOGUE_ERROR * (fabs(sum->stored) + fabsf(bias)) +
+                                   (sum_error + reference_error) * sum->magnitude;
+            if (!(fabs(actual - expected) <= allowed))
+                return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
+                               "y[%" PRId64 ", %" PRId64 "] is %.9g and should be %.9g", row, col,
+                               actual, expected);
+            signal += original * original;
+            noise += (actual - original) * (actual - original);
+        }
+    }
+    *sqnr_db = 10 * log10(signal / noise);
+    return BITROOF_OK;
+}
+
+/* y started as NaN, so an element that no kernel wrote shows, sampled or not. */
+static bitroof_status check_all_written(checker *c)
+{
+    const bitroof_matrix *y = &c->matrices->y;
+    const br_format *format = br_format_of(y->format);
+    const int64_t piece = (int64_t)SCAN_BYTES * 8 / format->bits, total = y->rows * y->cols;
+    const uint32_t exponent = br_encode(format, INFINITY, false);
+    for (int64_t first = 0; first < total; first += piece) {
+        const int64_t count = br_min(piece, total - first);
+        BR_TRY(fetch(c, y->data, format, first, count));
+        for (int64_t i = 0; i < count; i++)
+            if ((br_load_code(format, c->raw, i) & exponent) == exponent)
+                return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
+                               "y[%" PRId64 ", %" PRId64 "] was not written, or is not finite",
+                               (first + i) / y->cols, (first + i) % y->cols);
+    }
+    return BITROOF_OK;
+}
+
+bitroof_status br_check_gemm(bitroof_context *context, const br_gemm_matrices *matrices,
+                             const br_random *random, double sum_error, double *sqnr_db)
+{
+    checker *c = calloc(1, sizeof *c);
+    if (!c)
+        return br_no_memory(br_error_of(context));
+    c->context = context;
+    c->matrices = matrices;
+    c->random = random;
+    c->x_count = br_min(matrices->x.rows, X_SAMPLES);
+    c->w_count = br_min(matrices->w.rows, W_SAMPLES);
+    bitroof_status status = check_all_written(c);
+    if (status == BITROOF_OK)
+        status = sum_samples(c);
+    if (status == BITROOF_OK)
+        status = compare_samples(c, sum_error, sqnr_db);
+    free(c->grids[BR_TENSOR_X].scales);
+    free(c->grids[BR_TENSOR_W].scales);
+    free(c);
+    return status;
+}

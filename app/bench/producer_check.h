@@ -1,0 +1,14 @@
+/* Checks a producer, or its gradient, against textbook formulas in double precision that share no
+ * code with the kernels. */
+#ifndef BR_BENCH_PRODUCER_CHECK_H
+#define BR_BENCH_PRODUCER_CHECK_H
+
+#include "core/backend.h"
+#include "private.h"
+
+/* The views have contiguous rows, on the context's device. Fails unless every output is finite, and
+ * the sampled rows are right. `name` is the output's. */
+bitroof_status br_check_production(bitroof_context *context, const char *name,
+                                   const br_production *job);
+
+#endif

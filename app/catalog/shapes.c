@@ -1,0 +1,256 @@
+#include "catalog/shapes.h"
+
+#include "catalog/hub_cache.h"
+#include "catalog/model_config.h"
+#include "catalog/shapes_csv.h"
+#include "io/console.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+/* So that a model's tokens times its experts per token cannot overflow. */
+#define MAX_TOKENS (INT64_C(1) << 36)
+
+/* As in meta-llama/Llama-3.1-8B. */
+static bool is_hub_name(const char *typed)
+{
+    const char *slash = strchr(typed, '/'), *dot = strrchr(typed, '.');
+    return slash && !strchr(slash + 1, '/') && !strchr("./", typed[0]) &&
+           !(dot && strcasecmp(dot, ".json") == 0) && access(typed, F_OK) != 0;
+}
+
+static bitroof_status read_hub_model(const char *name, const br_model_type *like,
+                                     br_model_config *config, br_error *error)
+{
+    br_path path;
+    if (br_find_in_hub_cache(name, "config.json", &path))
+        return br_read_model_config(path.text, like, config, error);
+    return br_invalid(error,
+                      "%s is no file or folder, and is not in Hugging Face's cache; download its "
+                      "config.json with `hf download %s config.json`, or use a preset such as %s",
+                      name, name,
+                      br_nearest_name(BR_NAMES(br_model_presets), strchr(name, '/') + 1));
+}
+
+static bitroof_status read_model(const char *typed, const br_model_type *like,
+                                 br_model_config *config, br_error *error)
+{
+    int preset;
+    if (is_hub_name(typed))
+        return read_hub_model(typed, like, config, error);
+    BR_TRY(br_choose_name_or_file(BR_NAMES(br_model_presets), "model", typed, ".json", &preset,
+                                  error));
+    if (preset < 0)
+        return br_read_model_config(typed, like, config, error);
+    if (like)
+        return br_invalid(error, "%s is a preset, whose type is known, so leave out --like",
+                          br_model_presets[preset].id);
+    config->model = br_model_presets[preset];
+    return BITROOF_OK;
+}
+
+static bitroof_status read_like(const br_shape_options *options, const br_model_type **like,
+                                br_error *error)
+{
+    const char *typed = options->like;
+    const int found = typed ? br_find_name(BR_NAMES(br_model_types), typed) : -1;
+    *like = found < 0 ? NULL : &br_model_types[found];
+    if (!typed || *like)
+        return BITROOF_OK;
+    return br_invalid(error,
+                      "--like: unknown model_type '%.60s'; did you mean %s? docs/models.md lists "
+                      "them all",
+                      typed, br_nearest_name(BR_NAMES(br_model_types), typed));
+}
+
+static bitroof_status add_model(const br_shape_options *options, const br_list *tokens,
+                                br_layers *layers, br_chosen_model *chosen, br_error *error)
+{
+    br_model_config *config = &chosen->config;
+    const br_model *model = &config->model;
+    const int64_t ranks = chosen->deployment.ranks;
+    const br_model_type *like;
+    BR_TRY(read_like(options, &like, error));
+    BR_TRY(br_blame(error, "--model", read_model(options->model, like, config, error)));
+    if (ranks > 1)
+        BR_TRY(br_blame(error, "--tp", br_check_ranks(model, ranks, error)));
+    br_add_note(&chosen->caveats, "%s", config->caveats);
+    if (model->multimodal)
+        br_add_note(&chosen->caveats,
+                    "only the language model is counted, not the vision or audio encoder");
+    for (int i = 0; i < tokens->count; i++) {
+        if (tokens->items[i] > MAX_TOKENS)
+            return br_invalid(error, "--model: takes an --M of at most 2^36");
+        BR_TRY(br_add_model_layers(model, chosen->deployment, tokens->items[i], layers, error));
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status add_set(const br_shape_set *set, const br_list *tokens, br_layers *layers,
+                              br_error *error)
+{
+    if (tokens->count == 0)
+        return set->add(set, set->default_m, layers, error);
+    if (!set->default_m)
+        return br_invalid(error, "%s chooses M itself, so leave out --M", set->name);
+    for (int i = 0; i < tokens->count; i++)
+        BR_TRY(set->add(set, tokens->items[i], layers, error));
+    return BITROOF_OK;
+}
+
+static bitroof_status add_listed(const char *path, const br_layers *listed, const br_list *tokens,
+                                 br_layers *layers, br_error *error)
+{
+    const bool has_m = listed->items[0].shape.m;
+    if (has_m == (tokens->count > 0))
+        return br_invalid(error,
+                          has_m ? "%s has a column M, so leave out --M"
+                                : "%s has no column M, so give --M",
+                          path);
+    for (int i = 0; i < br_max(tokens->count, 1); i++) {
+        for (int64_t row = 0; row < listed->count; row++) {
+            br_layer layer = listed->items[row];
+            if (!has_m)
+                layer.tokens = layer.shape.m = tokens->items[i];
+            BR_TRY(br_add_layer(layers, &layer, error));
+        }
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status add_shapes(const br_shape_options *options, const br_list *tokens,
+                                 br_layers *layers, br_error *error)
+{
+    const char *typed = options->set;
+    const bool with_inputs = options->with_inputs;
+    int set;
+    BR_TRY(
+        br_choose_name_or_file(BR_NAMES(br_shape_sets), "shape set", typed, ".csv", &set, error));
+    if (set >= 0 && with_inputs)
+        return br_invalid(error,
+                          "%s does not say what precedes its layers, which --before auto needs",
+                          br_shape_sets[set].name);
+    if (set >= 0)
+        return add_set(&br_shape_sets[set], tokens, layers, error);
+    br_layers listed = {0};
+    bitroof_status status = br_read_shapes_csv(typed, with_inputs, &listed, error);
+    if (status == BITROOF_OK)
+        status = add_listed(typed, &listed, tokens, layers, error);
+    br_free_layers(&listed);
+    return status;
+}
+
+static bitroof_status take_sizes(const br_list *given, const char *fallback, bool repeats,
+                                 br_list *sizes, br_error *error)
+{
+    sizes->count = 0;
+    for (int i = 0; i < given->count; i++)
+        if (repeats || !br_list_has(sizes, given->items[i]))
+            sizes->items[sizes->count++] = given->items[i];
+    return given->count ? BITROOF_OK : br_parse_sizes(fallback, sizes, error);
+}
+
+static bitroof_status add_products(const br_shape_options *options,
+                                   const br_shape_defaults *defaults, br_layers *layers,
+                                   br_error *error)
+{
+    const bool paired = options->pairs;
+    br_list m, k, n;
+    BR_TRY(take_sizes(&options->m, defaults->m, false, &m, error));
+    BR_TRY(take_sizes(&options->k, defaults->k, paired, &k, error));
+    BR_TRY(take_sizes(&options->n, defaults->n, paired, &n, error));
+    if (!m.count && !k.count && !n.count)
+        return br_invalid(error, "say which layers: --model llama-3.1-8b, --shapes llama, or "
+                                 "--M, --K and --N");
+    if (!m.count || !k.count || !n.count)
+        return br_invalid(error,
+                          "--%s is missing: give --M, --K and --N, or else --model or --shapes",
+                          !m.count   ? "M"
+                          : !k.count ? "K"
+                                     : "N");
+    if (paired && k.count != n.count)
+        return br_invalid(error,
+                          "--pair-NK needs lists of one length, but --N has %d and --K has %d",
+                          n.count, k.count);
+    for (int i = 0; i < m.count; i++)
+        for (int j = 0; j < k.count; j++)
+            for (int l = paired ? j : 0; l < (paired ? j + 1 : n.count); l++)
+                BR_TRY(br_add_shape(layers, NULL, (br_shape){m.items[i], k.items[j], n.items[l]},
+                                    error));
+    return BITROOF_OK;
+}
+
+static bitroof_status add_layers(const br_shape_options *options, const br_shape_defaults *defaults,
+                                 br_layers *layers, br_chosen_model *chosen, br_error *error)
+{
+    const char *model = options->model, *shapes = options->set;
+    if (!model && options->like)
+        return br_invalid(error, "--like says how to read a config: give --model");
+    if (!model && !shapes)
+        return add_products(options, defaults, layers, error);
+    if (model && shapes)
+        return br_invalid(error, "--model and --shapes both choose the layers; give one of them");
+    if (options->k.count || options->n.count || options->pairs)
+        return br_invalid(error, "--%s gives K and N, so leave out --K and --N%s",
+                          model ? "model" : "shapes", options->pairs ? ", and --pair-NK" : "");
+    br_list tokens;
+    BR_TRY(take_sizes(&options->m, model ? defaults->model_m : NULL, false, &tokens, error));
+    return model ? add_model(options, &tokens, layers, chosen, error)
+                 : br_blame(error, "--shapes", add_shapes(options, &tokens, layers, error));
+}
+
+static bitroof_status keep_named(const char *name, br_layers *layers, br_error *error)
+{
+    int64_t kept = 0;
+    const char *nearest = layers->items[0].name;
+    for (int64_t i = 0; i < layers->count; i++) {
+        const char *pair[] = {nearest, layers->items[i].name};
+        nearest = br_nearest_name(BR_NAMES(pair), name);
+        if (br_same_name(layers->items[i].name, name))
+            layers->items[kept++] = layers->items[i];
+    }
+    if (kept == 0)
+        return *nearest
+                   ? br_invalid(error, "no layer is named '%.60s'; did you mean %s?", name, nearest)
+                   : br_invalid(error, "these shapes have no names");
+    layers->count = kept;
+    return BITROOF_OK;
+}
+
+bitroof_status br_select_layers(const br_shape_options *options, const br_shape_defaults *defaults,
+                                br_layers *layers, br_error *error)
+{
+    br_chosen_model chosen;
+    BR_TRY(br_select_model_layers(options, defaults, layers, &chosen, error));
+    if (*chosen.caveats.text)
+        br_caveat("%s", chosen.caveats.text);
+    return BITROOF_OK;
+}
+
+bitroof_status br_select_model_layers(const br_shape_options *options,
+                                      const br_shape_defaults *defaults, br_layers *layers,
+                                      br_chosen_model *chosen, br_error *error)
+{
+    const br_deployment asked = options->deployment;
+    if ((asked.ranks || asked.fuses) && !options->model)
+        return br_invalid(error, "--%s needs the architecture: give --model",
+                          asked.ranks ? "tp" : "fuse-layers");
+    *chosen = (br_chosen_model){.deployment = {br_max(asked.ranks, 1), asked.fuses}};
+    BR_TRY(add_layers(options, defaults, layers, chosen, error));
+    if (options->only_named)
+        BR_TRY(
+            br_blame(error, "--shape-name-filter", keep_named(options->only_named, layers, error)));
+    if (options->limit)
+        layers->count = br_min(layers->count, options->limit);
+    return BITROOF_OK;
+}
+
+const char *br_shapes_label(const br_shape_options *options)
+{
+    const char *path = options->model ? options->model : options->set, *label = path;
+    for (const char *at = path; at && *at; at++)
+        if (*at == '/' && at[1] && strcmp(at + 1, "config.json") != 0)
+            label = at + 1;
+    return label;
+}

@@ -1,0 +1,48 @@
+/* Which layers to look at: those of a model, of a named set or a file, or of lists of sizes. */
+#ifndef BR_CATALOG_SHAPES_H
+#define BR_CATALOG_SHAPES_H
+
+#include "catalog/model_config.h"
+#include "io/list.h"
+
+typedef struct br_shape_options {
+    const char *model, *like, *set;
+    br_list m, k, n; /* k and n may repeat, for `pairs` */
+    bool pairs;
+    const char *only_named;
+    int64_t limit;
+    br_deployment deployment; /* 0 ranks are 1 */
+    bool with_inputs;         /* each layer needs its own producer */
+} br_shape_options;
+
+/* Lists with commas. NULL makes the option required. */
+typedef struct br_shape_defaults {
+    const char *model_m, *m, *k, *n;
+} br_shape_defaults;
+
+/* Layers come in the order of M, so each token count's are together. Free them even after a
+ * failure. */
+bitroof_status br_select_layers(const br_shape_options *options, const br_shape_defaults *defaults,
+                                br_layers *layers, br_error *error);
+
+/* What a list of layers does not say about their model. */
+typedef struct br_chosen_model {
+    br_deployment deployment;
+    br_model_config config; /* all zeros without a model */
+    br_notes caveats;       /* what was assumed or left out in reading it */
+} br_chosen_model;
+
+bitroof_status br_select_model_layers(const br_shape_options *options,
+                                      const br_shape_defaults *defaults, br_layers *layers,
+                                      br_chosen_model *chosen, br_error *error);
+
+/* False where some layers are left out, so that their sum is not the model's. */
+static inline bool br_selects_all_layers(const br_shape_options *options)
+{
+    return !options->only_named && !options->limit;
+}
+
+/* The last part of the model's or the set's path or name, or NULL. */
+const char *br_shapes_label(const br_shape_options *options);
+
+#endif

@@ -1,0 +1,44 @@
+#ifndef BR_IO_JSON_H
+#define BR_IO_JSON_H
+
+#include "private.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Jansson overlooks some failed allocations, and goes on with a character or a member missing.
+ * After this call, one is noted as a shortage, and makes all its later allocations fail too. Its
+ * parser would abort, so there `give_up` is called instead, which must not return. */
+void br_watch_json_memory(void (*give_up)(void));
+
+/* json_loads, under that watch. */
+json_t *br_json_loads(const char *text, size_t flags, json_error_t *problem);
+
+/* Reads a file that holds one JSON object. Every number is a real. The caller releases *root.
+ * Messages do not repeat the path. */
+bitroof_status br_read_json_object(const char *path, json_t **root, br_error *error);
+
+/* The same for text in memory, with jansson's decoding flags. */
+bitroof_status br_parse_json_object(const char *text, size_t flags, json_t **root, br_error *error);
+
+typedef bitroof_status br_item_reader(void *user, json_t *item, br_error *error);
+
+/* For an object that is mostly one long array, whose tree would take many times the memory of its
+ * text. The array under `key` is empty in *root, and `read` gets each of its items instead. The
+ * text is changed, and Python's NaN and Infinity become empty objects. Release *root even after a
+ * failure. */
+bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader *read, void *user,
+                                     json_t **root, br_error *error);
+
+/* For text that people edit: it takes Python's True, False and None, and refuses NaN and a key
+ * that comes twice. Every number is a real. */
+bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error);
+
+/* A copy of the same length that jansson accepts, which the caller frees. NULL without memory. */
+char *br_without_python_constants(const char *text);
+
+/* Jansson's builders take over their arguments and pass a NULL on, so one check at the end does. */
+json_t *br_json_with_key(json_t *object, const char *key, json_t *value);
+json_t *br_json_with_item(json_t *array, json_t *value);
+
+#endif

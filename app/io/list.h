@@ -1,0 +1,25 @@
+/* Values with commas between them: sizes, or the indices of names. */
+#ifndef BR_IO_LIST_H
+#define BR_IO_LIST_H
+
+#include "io/names.h"
+
+enum { BR_MAX_LIST = 1024 };
+
+typedef struct br_list {
+    int count;
+    int64_t items[BR_MAX_LIST];
+} br_list;
+
+bool br_list_has(const br_list *list, int64_t item);
+
+/* Without `what`, the items are sizes. NULL text gives an empty list. */
+bitroof_status br_parse_list(const char *text, br_names names, const char *what, bool repeats,
+                             br_list *list, br_error *error);
+
+static inline bitroof_status br_parse_sizes(const char *text, br_list *list, br_error *error)
+{
+    return br_parse_list(text, (br_names){0}, NULL, false, list, error);
+}
+
+#endif

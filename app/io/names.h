@@ -1,0 +1,36 @@
+/* Looking up what the user typed. Case is ignored, and - and _ are the same. */
+#ifndef BR_IO_NAMES_H
+#define BR_IO_NAMES_H
+
+#include "private.h"
+
+/* An array of strings, or of structs that start with one. */
+typedef struct br_names {
+    const void *items;
+    size_t stride;
+    int count;
+} br_names;
+
+#define BR_NAMES(array) ((br_names){array, sizeof(array)[0], BR_COUNT(array)})
+
+const char *br_name_at(br_names names, int index);
+bool br_same_name(const char *a, const char *b);
+
+/* -1 where there is none. */
+int br_find_name(br_names names, const char *typed);
+
+/* The name that takes the fewest edits to reach. */
+const char *br_nearest_name(br_names names, const char *typed);
+
+/* Whether `typed` is the name but for its case or, unless that is very short, for one edit. */
+bool br_is_misspelling(const char *typed, const char *name);
+
+/* Fails with the nearest name and all the valid ones. `what` is the kind of thing: "recipe". */
+bitroof_status br_choose_name(br_names names, const char *what, const char *typed, int *index,
+                              br_error *error);
+
+/* The same, but gives -1 for a file that exists, and for anything that looks like a path. */
+bitroof_status br_choose_name_or_file(br_names names, const char *what, const char *typed,
+                                      const char *extension, int *index, br_error *error);
+
+#endif

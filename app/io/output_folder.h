@@ -1,0 +1,33 @@
+/* A folder that appears whole or not at all: its files are written to a hidden one first. */
+#ifndef BR_IO_OUTPUT_FOLDER_H
+#define BR_IO_OUTPUT_FOLDER_H
+
+#include "io/folder.h"
+#include "private.h"
+
+#include <jansson.h>
+
+typedef struct br_output_folder {
+    char path[PATH_MAX]; /* with symbolic links followed */
+    br_path staging;     /* where to write; empty unless the folder is open */
+    json_t *dropped;     /* its keys are the relative paths of old items that do not stay */
+    bool exists;
+    bool staged_inside; /* the old folder cannot be swapped for another */
+} br_output_folder;
+
+bitroof_status br_open_output_folder(br_output_folder *folder, const char *path, json_t *dropped,
+                                     br_error *error);
+
+/* The old folder's other files stay. All the new ones appear in one step, unless the old folder
+ * holds the working directory, is a mount point, or is on a file system that cannot swap two
+ * folders. Then each is renamed into it. */
+bitroof_status br_commit_output_folder(br_output_folder *folder, br_error *error);
+
+/* Removes the hidden folder. Call it after a commit or a failure too. */
+void br_close_output_folder(br_output_folder *folder);
+
+/* As br_open_output, but a link to a file with content is replaced, as in a folder, and not
+ * followed: its target may be a blob that the models of a cache share. */
+bitroof_status br_open_replacement(br_output_file *file, const char *path, br_error *error);
+
+#endif

@@ -1,0 +1,324 @@
+#include "io/safetensors.h"
+
+#include "io/claims.h"
+#include "io/file_kind.h"
+#include "private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LENGTH_BYTES = 8 };
+
+/* clang-format off */
+static const br_dtype dtypes[] = {
+    {"U8",  8,  0}, {"I8",  8,  BITROOF_INT8}, {"BOOL", 8,  0},
+    {"U16", 16, 0}, {"I16", 16, 0}, {"F16", 16, BITROOF_FP16}, {"BF16", 16, BITROOF_BF16},
+    {"U32", 32, 0}, {"I32", 32, 0}, {"F32", 32, BITROOF_FP32},
+    {"U64", 64, 0}, {"I64", 64, 0}, {"F64", 64, 0}, {"C64", 64, 0},
+    {"F8_E4M3", 8, BITROOF_E4M3FN}, {"F8_E4M3FNUZ", 8, BITROOF_E4M3FNUZ},
+    {"F8_E5M2", 8, BITROOF_E5M2},   {"F8_E5M2FNUZ", 8, BITROOF_E5M2FNUZ},
+    {"F8_E8M0", 8, BITROOF_E8M0},   {"F4", 4, BITROOF_E2M1}, {"F6_E2M3", 6, 0}, {"F6_E3M2", 6, 0},
+};
+/* clang-format on */
+
+const br_dtype *br_dtype_of(bitroof_format format)
+{
+    for (int i = 0; i < BR_COUNT(dtypes); i++)
+        if (dtypes[i].format == format)
+            return &dtypes[i];
+    return &dtypes[0];
+}
+
+bool br_is_wide_matrix(const br_tensor *tensor)
+{
+    const br_format *format = br_format_of(tensor->dtype->format);
+    return tensor->rank == 2 && format && format->family == BR_FAMILY_WIDE;
+}
+
+br_tensor_label br_label_tensor(const br_tensor *tensor)
+{
+    char shape[BR_MAX_RANK * 24] = "";
+    for (int axis = 0; axis < tensor->rank; axis++)
+        snprintf(shape + strlen(shape), sizeof shape - strlen(shape), "%s%" PRId64,
+                 axis ? ", " : "", tensor->shape[axis]);
+    br_tensor_label label;
+    snprintf(label.text, sizeof label.text, "%.12s [%.80s]", tensor->dtype->name, shape);
+    return label;
+}
+
+static bitroof_status read_at(int descriptor, int64_t offset, int64_t bytes, void *to,
+                              br_error *error)
+{
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t got =
+            pread(descriptor, (char *)to + done, (size_t)(bytes - done), offset + done);
+        if (got < 0 && errno != EINTR)
+            return br_fail(error, BITROOF_SYSTEM_ERROR, "cannot read it: %s", strerror(errno));
+        if (got == 0)
+            return br_invalid(error, "was cut short while it was being read");
+        done += br_max(got, 0);
+    }
+    return BITROOF_OK;
+}
+
+/* A header's length can start like any signature, so signatures only explain a failure. */
+static bitroof_status read_header_length(int descriptor, int64_t file_bytes, int64_t *header_bytes,
+                                         br_error *error)
+{
+    uint8_t start[BR_SIGNATURE_BYTES] = {0};
+    const int64_t known = br_min(file_bytes, sizeof start);
+    BR_TRY(read_at(descriptor, 0, known, start, error));
+    uint64_t length = 0;
+    for (int i = 0; i < LENGTH_BYTES; i++)
+        length |= (uint64_t)start[i] << 8 * i;
+    const bool opens_json = start[LENGTH_BYTES] && strchr("{ \t\r\n", start[LENGTH_BYTES]);
+    const char *foreign = br_describe_foreign_file(start, (size_t)known);
+    if (foreign && (length > UINT32_MAX || (!opens_json && known > LENGTH_BYTES)))
+        return br_invalid(error, "is %s", foreign);
+    if (file_bytes <= LENGTH_BYTES)
+        return br_invalid(error,
+                          file_bytes ? "is truncated: it ends before its header" : "is empty");
+    if (!opens_json || (length > BR_MAX_HEADER_BYTES && start[LENGTH_BYTES] != '{'))
+        return br_invalid(error, "is not a safetensors file: it does not start with a header");
+    if (length > BR_MAX_HEADER_BYTES)
+        return br_invalid(error, "claims a header of %" PRIu64 " bytes, over the limit of 100 MB",
+                          length);
+    *header_bytes = (int64_t)length;
+    if (*header_bytes > file_bytes - LENGTH_BYTES)
+        return br_invalid(error,
+                          "is truncated: it ends after %" PRId64
+                          " bytes, inside a header of %" PRId64 "; fetch it again",
+                          file_bytes, *header_bytes);
+    return BITROOF_OK;
+}
+
+static bitroof_status describe(const json_error_t *problem, br_error *error)
+{
+    switch (json_error_code(problem)) {
+    case json_error_out_of_memory: return br_no_memory(error);
+    case json_error_duplicate_key:
+        return br_invalid(error, "the header has a name twice: %s", problem->text);
+    case json_error_numeric_overflow:
+        return br_invalid(error, "a shape or an offset overflows: %s", problem->text);
+    default:
+        return br_invalid(error, "the header is not valid JSON at byte %d: %s", problem->position,
+                          problem->text);
+    }
+}
+
+static bitroof_status parse_header(int descriptor, int64_t bytes, json_t **header, br_error *error)
+{
+    char *text = malloc((size_t)bytes + 1);
+    if (!text)
+        return br_no_memory(error);
+    json_error_t problem;
+    bitroof_status status = read_at(descriptor, LENGTH_BYTES, bytes, text, error);
+    if (status == BITROOF_OK) {
+        *header =
+            json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+        status = *header ? BITROOF_OK : describe(&problem, error);
+    }
+    free(text);
+    return status;
+}
+
+static bool read_sizes(const json_t *array, int64_t *sizes)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const json_t *item = json_array_get(array, i);
+        sizes[i] = json_integer_value(item);
+        if (!json_is_integer(item) || sizes[i] < 0)
+            return false;
+    }
+    return json_is_array(array);
+}
+
+/* Saturates. An axis of 0 does not excuse the others, which readers multiply too. */
+static int64_t bits_of(const br_tensor *tensor)
+{
+    int64_t bits = tensor->dtype->bits;
+    bool empty = false;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        bits = br_size_product(bits, br_max(tensor->shape[axis], 1));
+        empty |= tensor->shape[axis] == 0;
+    }
+    return empty && bits < INT64_MAX ? 0 : bits;
+}
+
+static bitroof_status parse_tensor(const json_t *entry, br_tensor *tensor, br_error *error)
+{
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape");
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    if (!dtype || !shape || !offsets)
+        return br_invalid(error, "needs a dtype, a shape and data_offsets");
+    for (int i = 0; i < BR_COUNT(dtypes); i++)
+        if (strcmp(dtype, dtypes[i].name) == 0)
+            tensor->dtype = &dtypes[i];
+    if (!tensor->dtype)
+        return br_invalid(error, "has the unknown dtype '%.40s'", dtype);
+    if (json_array_size(shape) > BR_MAX_RANK)
+        return br_invalid(error, "has more than %d axes", BR_MAX_RANK);
+    if (!read_sizes(shape, tensor->shape))
+        return br_invalid(error, "its shape must be a list of whole numbers from 0 up");
+    tensor->rank = (int)json_array_size(shape);
+    const int64_t bits = bits_of(tensor);
+    if (bits == INT64_MAX)
+        return br_invalid(error, "the size of its shape, %s, overflows",
+                          br_label_tensor(tensor).text);
+    if (bits % 8)
+        return br_invalid(error, "%s does not fill whole bytes", br_label_tensor(tensor).text);
+    int64_t range[2] = {0};
+    if (json_array_size(offsets) != 2 || !read_sizes(offsets, range) || range[0] > range[1])
+        return br_invalid(error, "its data_offsets must be a start from 0 up and a later end");
+    tensor->offset = range[0];
+    tensor->bytes = range[1] - range[0];
+    if (tensor->bytes != bits / 8)
+        return br_invalid(
+            error, "its data_offsets span %" PRId64 " bytes, but its shape, %s, takes %" PRId64,
+            tensor->bytes, br_label_tensor(tensor).text, bits / 8);
+    return BITROOF_OK;
+}
+
+static bitroof_status keep_metadata(json_t *metadata, br_safetensors *file, br_error *error)
+{
+    if (json_is_null(metadata))
+        return BITROOF_OK;
+    if (!json_is_object(metadata))
+        return br_invalid(error, BR_METADATA_KEY " must be an object of strings");
+    const char *key;
+    json_t *value;
+    json_object_foreach (metadata, key, value)
+        if (!json_is_string(value))
+            return br_invalid(error, BR_METADATA_KEY ": '%.100s' must be a string", key);
+    file->metadata = json_incref(metadata);
+    return BITROOF_OK;
+}
+
+static bitroof_status list_tensors(json_t *header, br_safetensors *file, br_error *error)
+{
+    if (!json_is_object(header))
+        return br_invalid(error, "the header is not a JSON object");
+    if (!(file->tensors = calloc(json_object_size(header) + 1, sizeof *file->tensors)))
+        return br_no_memory(error);
+    const char *name;
+    json_t *entry;
+    json_object_foreach (header, name, entry) {
+        if (strcmp(name, BR_METADATA_KEY) == 0) {
+            BR_TRY(keep_metadata(entry, file, error));
+            continue;
+        }
+        br_tensor *tensor = &file->tensors[file->count++];
+        if (!(tensor->name = strdup(name)))
+            return br_no_memory(error);
+        if (parse_tensor(entry, tensor, error) != BITROOF_OK) {
+            br_error_prefix(error, "tensor '%.200s'", name);
+            return BITROOF_INVALID_ARGUMENT;
+        }
+    }
+    return BITROOF_OK;
+}
+
+static int by_place(const void *first, const void *second)
+{
+    const br_tensor *a = first, *b = second;
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    if (a->bytes != b->bytes)
+        return a->bytes < b->bytes ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+/* The format allows no gaps, and a copy of the tensors would lose whatever lay in one. */
+static bitroof_status check_places(br_safetensors *file, int64_t data_bytes, br_error *error)
+{
+    qsort(file->tensors, (size_t)file->count, sizeof *file->tensors, by_place);
+    const br_tensor *previous = NULL;
+    int64_t end = 0;
+    for (const br_tensor *tensor = file->tensors; tensor < file->tensors + file->count; tensor++) {
+        if (tensor->offset + tensor->bytes > data_bytes)
+            return br_invalid(error,
+                              "%s: tensor '%.200s' ends at offset %" PRId64
+                              ", but the file has %" PRId64 " bytes of data",
+                              tensor->offset == end ? "is truncated" : "has offsets out of range",
+                              tensor->name, tensor->offset + tensor->bytes, data_bytes);
+        if (tensor->bytes == 0)
+            continue;
+        if (previous && tensor->offset < end)
+            return br_invalid(error, "the offsets of tensors '%.200s' and '%.200s' overlap",
+                              previous->name, tensor->name);
+        if (tensor->offset > end)
+            return br_invalid(error, "the offsets leave a gap of %" PRId64 " bytes before '%.200s'",
+                              tensor->offset - end, tensor->name);
+        previous = tensor;
+        end += tensor->bytes;
+    }
+    if (end < data_bytes)
+        return br_invalid(error, "ends with %" PRId64 " bytes that belong to no tensor",
+                          data_bytes - end);
+    return BITROOF_OK;
+}
+
+static bitroof_status read_header(br_safetensors *file, br_error *error)
+{
+    struct stat info;
+    if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0)
+        return br_invalid(error, "cannot open it: %s", strerror(errno));
+    if (!S_ISREG(info.st_mode))
+        return br_invalid(error, "is %s, not a safetensors file",
+                          S_ISDIR(info.st_mode) ? "a folder" : "a pipe or a device");
+    int64_t header_bytes;
+    BR_TRY(read_header_length(file->descriptor, info.st_size, &header_bytes, error));
+    file->data_start = LENGTH_BYTES + header_bytes;
+    json_t *header;
+    BR_TRY(parse_header(file->descriptor, header_bytes, &header, error));
+    const bitroof_status status = list_tensors(header, file, error);
+    json_decref(header);
+    BR_TRY(status);
+    return check_places(file, info.st_size - file->data_start, error);
+}
+
+bitroof_status br_open_safetensors(const char *path, br_safetensors *file, br_error *error)
+{
+    *file = (br_safetensors){.path = strdup(path)};
+    if (!file->path)
+        return br_no_memory(error);
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block */
+    bitroof_status status = read_header(file, error);
+    if (status == BITROOF_OK)
+        status = br_check_input(path, error);
+    if (status != BITROOF_OK) {
+        br_error_prefix(error, "%s", path);
+        br_close_safetensors(file);
+    }
+    return status;
+}
+
+void br_close_safetensors(br_safetensors *file)
+{
+    if (file->path && file->descriptor >= 0)
+        close(file->descriptor);
+    for (int64_t i = 0; i < file->count; i++)
+        free(file->tensors[i].name);
+    free(file->tensors);
+    free(file->path);
+    json_decref(file->metadata);
+    *file = (br_safetensors){0};
+}
+
+bitroof_status br_read_tensor(const br_safetensors *file, const br_tensor *tensor, int64_t offset,
+                              int64_t bytes, void *to, br_error *error)
+{
+    const bitroof_status status =
+        offset < 0 || bytes < 0 || bytes > tensor->bytes - offset
+            ? br_invalid(error, "a read goes past the end of tensor '%.200s'", tensor->name)
+            : read_at(file->descriptor, file->data_start + tensor->offset + offset, bytes, to,
+                      error);
+    if (status != BITROOF_OK)
+        br_error_prefix(error, "%s", file->path);
+    return status;
+}

@@ -1,0 +1,60 @@
+/* Reading safetensors files: the header is checked and kept, and the data is read on demand.
+ * Messages start with the file's path. */
+#ifndef BR_IO_SAFETENSORS_H
+#define BR_IO_SAFETENSORS_H
+
+#include "private.h"
+
+#include <bitroof/matrix.h>
+#include <jansson.h>
+
+/* The header's limit is the format's own. */
+enum { BR_MAX_HEADER_BYTES = 100000000, BR_MAX_RANK = 16 };
+
+#define BR_METADATA_KEY "__metadata__"
+
+typedef struct br_dtype {
+    const char *name; /* as a header spells it: "BF16" */
+    int bits;
+    bitroof_format format; /* 0 where the library has none */
+} br_dtype;
+
+/* U8 for fused rows, which have no dtype of their own. */
+const br_dtype *br_dtype_of(bitroof_format format);
+
+typedef struct br_tensor {
+    char *name;
+    const br_dtype *dtype;
+    int rank;
+    int64_t shape[BR_MAX_RANK];
+    int64_t offset, bytes; /* the offset counts from the end of the header */
+} br_tensor;
+
+/* Whether it has two axes and is fp32, fp16 or bf16. It may be empty. */
+bool br_is_wide_matrix(const br_tensor *tensor);
+
+/* "F32 [3, 4]" */
+typedef struct br_tensor_label {
+    char text[96];
+} br_tensor_label;
+
+br_tensor_label br_label_tensor(const br_tensor *tensor);
+
+typedef struct br_safetensors {
+    char *path; /* NULL while the file is closed */
+    int descriptor;
+    int64_t data_start;
+    int64_t count;
+    br_tensor *tensors; /* in the order of their data */
+    json_t *metadata;   /* an object of strings, or NULL */
+} br_safetensors;
+
+/* A failure leaves the file closed. Closing a closed or zeroed one does nothing. */
+bitroof_status br_open_safetensors(const char *path, br_safetensors *file, br_error *error);
+void br_close_safetensors(br_safetensors *file);
+
+/* Reads `bytes` from `offset` bytes into the tensor. */
+bitroof_status br_read_tensor(const br_safetensors *file, const br_tensor *tensor, int64_t offset,
+                              int64_t bytes, void *to, br_error *error);
+
+#endif

@@ -1,0 +1,97 @@
+/* The constants of the expected time. docs/accuracy.md says what each stands for. */
+#ifndef BR_PREDICT_EXPECTED_CONSTANTS_H
+#define BR_PREDICT_EXPECTED_CONSTANTS_H
+
+#include "catalog/recipe.h"
+
+/* Libraries choose a GEMM kernel by the number of rows, so each range of M has its own. */
+enum { BR_KERNEL_COUNT = 6 };
+extern const int64_t br_kernel_most_rows[BR_KERNEL_COUNT];
+
+/* Of one GEMM kernel. Those that are whole powers of two come last. */
+enum {
+    BR_LAUNCH_S,
+    BR_MEMORY_SHARE,
+    BR_COMPUTE_SHARE,
+    BR_STEP_S,
+    BR_TILE_ROWS,
+    BR_TILE_COLS,
+    BR_KERNEL_CONSTANT_COUNT
+};
+
+/* Those that the GEMM kernels share, then those of a pass: a cast, or in bf16 a neighbour. */
+enum {
+    BR_IDLE_COST = BR_KERNEL_COUNT * BR_KERNEL_CONSTANT_COUNT,
+    BR_RAGGED_COST,
+    BR_SPLIT_S,
+    BR_SPLIT_DEPTH,
+    BR_SERIAL_SHARE,
+    BR_OUTPUT_COST,
+    BR_CACHE_BYTES,
+    BR_CACHED_COST,
+    BR_SPILL_BYTES,
+    BR_SPILL_COST,
+    BR_PASS_LAUNCH_S,
+    BR_PASS_MEMORY_SHARE,
+    BR_PASS_ROW_S,
+    BR_PASS_COLUMN_S,
+    BR_TRAINING_X_COST,
+    BR_TRAINING_W_COST,
+    BR_CONSTANT_COUNT
+};
+
+typedef struct br_constant_kind {
+    const char *name;
+    double least, most;
+    double on_gpu, on_cpu; /* before any fit */
+} br_constant_kind;
+
+const br_constant_kind *br_constant_kind_of(int constant);
+
+/* The measured speedup over the expected one lies between the two, nine times in ten. */
+typedef struct br_band {
+    double lo, hi;
+} br_band;
+
+#define BR_WIDEST_BAND 100.0
+
+/* How far a band grows, as a factor on each side, where the constants are another's.
+ * docs/accuracy.md compares them with held-out devices. */
+#define BR_OTHER_DEVICE 1.12
+#define BR_OTHER_ARCHITECTURE 1.5
+#define BR_OTHER_RECIPE 1.25
+#define BR_OTHER_MODE 1.25
+
+#define BR_OWN_KERNELS "bitroof's"
+
+/* One recipe's kernels in one mode. They give the timed speedups only over the bf16 set of the same
+ * device and mode, so the two are always used together. */
+typedef struct br_constants {
+    int recipe; /* an index of br_recipes */
+    br_mode mode;
+    br_band band;
+    br_band disagreement; /* of the timings' sources, beyond the band: see br_source_weight */
+    double least_timed_m[BR_KERNEL_COUNT]; /* 0 for a kernel that no timing ran */
+    char kernels[64];                      /* whose they are */
+    double values[BR_CONSTANT_COUNT];
+} br_constants;
+
+br_constants br_unfitted_constants(bool is_gpu);
+
+enum { BR_MAX_CONSTANT_SETS = BR_MODE_COUNT * BR_RECIPE_COUNT };
+
+/* All that was fitted on one device. */
+typedef struct br_fit {
+    int processors; /* that work on tiles side by side */
+    bool borrowed;  /* it was another device */
+    int count;
+    br_constants sets[BR_MAX_CONSTANT_SETS];
+} br_fit;
+
+/* NULL where there are none. */
+const br_constants *br_find_constants(const br_fit *fit, int recipe, br_mode mode);
+
+/* Replaces the set of the same recipe and mode, or else adds one. */
+void br_put_constants(br_fit *fit, const br_constants *constants);
+
+#endif

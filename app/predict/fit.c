@@ -1,0 +1,456 @@
+#include "predict/fit.h"
+
+#include "core/array.h"
+#include "predict/expected_kernels.h"
+#include "predict/fit_solver.h"
+#include "predict/fitted.h"
+#include "private.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The first folds hold (K, N) pairs, and the others a source each. */
+enum { NO_FOLD = -1, MOST_SOURCES = 8, FOLD_COUNT = BR_FIT_FOLDS + MOST_SOURCES };
+enum { ROWS_FOR_TILES = 100 };
+
+/* No timing repeats better than this, whatever a few rows suggest. */
+#define NARROWEST_BAND 1.02
+
+/* The pull towards the first guess. It is firm where the rows are too few or too alike to choose
+ * tiles from, and must only adjust constants that other timings gave. */
+#define WEAK_PRIOR 0.04
+#define FIRM_PRIOR 0.3
+
+bitroof_status br_add_timing(br_timings *timings, const br_layer_timing *timing, br_error *error)
+{
+    if (timings->count == BR_MAX_LAYERS)
+        return br_invalid(error, "has more than %d rows", BR_MAX_LAYERS);
+    br_layer_timing *items =
+        br_with_room(timings->items, timings->count, &timings->capacity, sizeof *items);
+    if (!items)
+        return br_no_memory(error);
+    timings->items = items;
+    timings->items[timings->count++] = *timing;
+    return BITROOF_OK;
+}
+
+void br_free_timings(br_timings *timings)
+{
+    free(timings->items);
+    *timings = (br_timings){0};
+}
+
+/* A timing, and what was expected of it by constants that had not seen it. */
+typedef struct row {
+    const br_layer_timing *timing;
+    int fold;
+    double bf16_s, low_s, source_weight;
+} row;
+
+/* The rows of one recipe and mode, in the order of their (K, N). */
+typedef struct group {
+    const br_recipe *recipe;
+    br_mode mode;
+    row *rows;
+    int64_t count, pairs;
+    int sources; /* 0 where none is named */
+} group;
+
+typedef struct fitting {
+    br_device device; /* with the fit so far */
+    const char *kernels;
+    br_fit *fit;
+    row *rows;
+    br_fit_point *points;
+    double *ratios;
+    int group_count;
+    group groups[BR_MAX_CONSTANT_SETS];
+} fitting;
+
+/* Down to the times, so that the order of a file's rows cannot change the fit. */
+static int compare_rows(const void *first, const void *second)
+{
+    const br_layer_timing *a = ((const row *)first)->timing, *b = ((const row *)second)->timing;
+    const int orders[] = {br_order_of(a->layer.mode, b->layer.mode),
+                          br_order_of(a->layer.recipe - br_recipes, b->layer.recipe - br_recipes),
+                          br_order_of(a->layer.shape.k, b->layer.shape.k),
+                          br_order_of(a->layer.shape.n, b->layer.shape.n),
+                          br_order_of(a->layer.shape.m, b->layer.shape.m),
+                          (a->speedup > b->speedup) - (a->speedup < b->speedup),
+                          (a->source > b->source) - (a->source < b->source)};
+    for (int i = 0; i < BR_COUNT(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return 0;
+}
+
+/* Sources beyond the last share its place. */
+static int source_index(const uint64_t *seen, int count, const row *each)
+{
+    int index = 0;
+    while (index < count && index + 1 < MOST_SOURCES && seen[index] != each->timing->source)
+        index++;
+    return index;
+}
+
+/* Each source is left out whole, unless it has so many of the rows that a fit to the rest would be
+ * nothing like the final one. */
+static void fold_by_source(group *rows)
+{
+    uint64_t seen[MOST_SOURCES];
+    int64_t sizes[MOST_SOURCES] = {0};
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const int index = source_index(seen, rows->sources, each);
+        if (sizes[index]++ == 0)
+            seen[rows->sources++] = each->timing->source;
+    }
+    for (row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const int index = source_index(seen, rows->sources, each);
+        if (5 * sizes[index] <= 4 * rows->count)
+            each->fold = BR_FIT_FOLDS + index;
+    }
+    if (rows->sources == 1 && rows->rows[0].timing->source == 0)
+        rows->sources = 0;
+}
+
+static void make_groups(fitting *job, const br_timings *timings)
+{
+    for (int64_t i = 0; i < timings->count; i++)
+        job->rows[i].timing = &timings->items[i];
+    qsort(job->rows, (size_t)timings->count, sizeof *job->rows, compare_rows);
+    group *last = NULL;
+    for (row *next = job->rows; next < job->rows + timings->count; next++) {
+        const br_layer_case *layer = &next->timing->layer;
+        if (!last || last->recipe != layer->recipe || last->mode != layer->mode) {
+            last = &job->groups[job->group_count++];
+            *last = (group){layer->recipe, layer->mode, .rows = next};
+        }
+        last->pairs += last->count++ == 0 || next[-1].timing->layer.shape.k != layer->shape.k ||
+                       next[-1].timing->layer.shape.n != layer->shape.n;
+        /* The second term keeps a fold from getting the same N of every K on a grid. */
+        next->fold = (int)((last->pairs - 1 + (last->pairs - 1) / BR_FIT_FOLDS) % BR_FIT_FOLDS);
+    }
+    for (int i = 0; i < job->group_count; i++)
+        fold_by_source(&job->groups[i]);
+}
+
+/* Measured peaks are not exact, and a cache is faster than memory. No kernel is so slow that it
+ * could be taken for a time in the wrong unit, once it is allowed a launch. */
+static bitroof_status check_time(const br_device *device, const br_layer_timing *timing,
+                                 const br_recipe *recipe, double time_s, br_error *error)
+{
+    const double beyond_peak = 2, beyond_memory = 30, slowest = 200, launch_s = 1e-5;
+    const br_shape shape = timing->layer.shape;
+    const double m = (double)shape.m, k = (double)shape.k, n = (double)shape.n;
+    const double gemms = timing->layer.mode == BR_TRAINING ? 3 : 1;
+    const double compute_s = gemms * 2 * m * k * n / device->ops_per_s[recipe->arithmetic];
+    const double bytes = (m * k + k * n) * br_format_of(recipe->w->format)->bits / 8 + 2 * m * n;
+    const double memory_s = gemms * bytes / device->bytes_per_s, roof_s = fmax(compute_s, memory_s);
+    const bool too_fast = time_s < fmax(compute_s / beyond_peak, memory_s / beyond_memory);
+    if (!too_fast && time_s < slowest * (roof_s + launch_s))
+        return BITROOF_OK;
+    return br_invalid(error,
+                      "line %" PRId64 ": %s takes %.3g seconds, but the roofs of %s allow %.3g; %s",
+                      timing->line, recipe->name, time_s, device->id, roof_s,
+                      too_fast ? "was it timed on another --device, or without waiting for it?"
+                               : "for other units, name the columns bf16_ms and low_ms, or bf16_us "
+                                 "and low_us; for another device, give --device");
+}
+
+static bitroof_status check_timing(const br_device *device, const br_layer_timing *timing,
+                                   br_error *error)
+{
+    const br_recipe *recipe = timing->layer.recipe;
+    if (device->ops_per_s[recipe->arithmetic] <= 0)
+        return br_invalid(error, "recipe: %s needs %s arithmetic, which %s lacks", recipe->name,
+                          br_arithmetic_names[recipe->arithmetic], device->id);
+    if (!timing->line || timing->bf16_s == 0)
+        return BITROOF_OK;
+    BR_TRY(check_time(device, timing, &br_recipes[BR_RECIPE_BF16], timing->bf16_s, error));
+    return check_time(device, timing, recipe, timing->bf16_s / timing->speedup, error);
+}
+
+static bitroof_status start(fitting *job, const br_timings *timings, br_error *error)
+{
+    const size_t count = (size_t)timings->count + 1;
+    job->rows = calloc(count, sizeof *job->rows);
+    job->points = calloc(count, sizeof *job->points);
+    job->ratios = calloc(count, sizeof *job->ratios);
+    if (!job->rows || !job->points || !job->ratios)
+        return br_no_memory(error);
+    for (int64_t i = 0; i < timings->count; i++)
+        BR_TRY(check_timing(&job->device, &timings->items[i], error));
+    make_groups(job, timings);
+    return BITROOF_OK;
+}
+
+static void finish(fitting *job)
+{
+    free(job->rows);
+    free(job->points);
+    free(job->ratios);
+}
+
+static void expect_row(const br_expected_model *model, row *each)
+{
+    each->bf16_s = br_expect_bf16_s(model, &each->timing->layer);
+    each->low_s = br_expect_low_s(model, &each->timing->layer);
+    each->source_weight = br_source_weight(model, &each->timing->layer);
+}
+
+static br_score score_of(const group *rows, const br_expected_model *model)
+{
+    br_score sums = {.rows = rows->count};
+    double timed = 0;
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const double measured = each->timing->speedup, speedup = each->bf16_s / each->low_s;
+        const double bf16_s = each->timing->bf16_s;
+        const br_band band = br_expect_band(model, &each->timing->layer, each->bf16_s, each->low_s);
+        sums.speedup_error += fabs(speedup / measured - 1);
+        sums.band.lo += band.lo / speedup;
+        sums.band.hi += band.hi / speedup;
+        sums.in_band += band.lo <= measured && measured <= band.hi;
+        sums.wrong_verdicts += (band.lo > 1 && measured < 1) || (band.hi < 1 && measured > 1);
+        if (bf16_s > 0) {
+            timed++;
+            sums.bf16_error += fabs(each->bf16_s / bf16_s - 1);
+            sums.low_error += fabs(each->low_s * measured / bf16_s - 1);
+        }
+    }
+    const double count = (double)rows->count;
+    return (br_score){rows->count,
+                      sums.speedup_error / count,
+                      timed ? sums.bf16_error / timed : NAN,
+                      timed ? sums.low_error / timed : NAN,
+                      {sums.band.lo / count, sums.band.hi / count},
+                      sums.in_band / count,
+                      sums.wrong_verdicts / count};
+}
+
+/* Of n ratios, the j-th from each end leaves j / (n + 1) of future ones beyond it. */
+static br_band nine_in_ten(double *ratios, int64_t count, double narrowest)
+{
+    br_sort_reals(ratios, count);
+    const int64_t beyond = br_max(lround(0.05 * (double)(count + 1)) - 1, 0);
+    return (br_band){fmax(1 / BR_WIDEST_BAND, fmin(ratios[beyond], 1 / narrowest)),
+                     fmin(BR_WIDEST_BAND, fmax(ratios[count - 1 - beyond], narrowest))};
+}
+
+/* Timings that name their sources are other people's, so the user's machine is another device. What
+ * their errors have beyond that band is disagreement. A few rows cannot show their own scatter. */
+static void find_band(const group *rows, double *ratios, br_constants *set)
+{
+    const double narrowest = rows->count < BR_FIT_LEAST_ROWS && rows->sources < 2 ? BR_OTHER_RECIPE
+                             : rows->sources                                      ? BR_OTHER_DEVICE
+                                                                                  : NARROWEST_BAND;
+    int64_t count = 0;
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const double ratio = each->timing->speedup * each->low_s / each->bf16_s;
+        const double inside = fmax(1 / narrowest, fmin(narrowest, ratio));
+        if (rows->sources < 2 || each->fold >= BR_FIT_FOLDS)
+            ratios[count++] = rows->sources ? pow(ratio / inside, 1 / each->source_weight) : ratio;
+    }
+    set->band =
+        rows->sources ? (br_band){1 / narrowest, narrowest} : nine_in_ten(ratios, count, narrowest);
+    set->disagreement = rows->sources ? nine_in_ten(ratios, count, 1) : (br_band){1, 1};
+}
+
+static void note_timed_m(br_constants *set, const br_layer_timing *timing)
+{
+    double *least = &set->least_timed_m[br_kernel_for(timing->layer.shape.m)];
+    if (*least == 0 || (double)timing->layer.shape.m < *least)
+        *least = (double)timing->layer.shape.m;
+}
+
+static br_constants new_set(const fitting *job, const br_side_model *side, br_mode mode)
+{
+    br_constants set = {.recipe = (int)(side->recipe - br_recipes),
+                        .mode = mode,
+                        .band = {1 / NARROWEST_BAND, NARROWEST_BAND},
+                        .disagreement = {1, 1}};
+    snprintf(set.kernels, sizeof set.kernels, "%s", job->kernels);
+    memcpy(set.values, side->values, sizeof set.values);
+    return set;
+}
+
+static void solve_problem(br_fit_problem problem, bool adjusts)
+{
+    problem.prior_weight = adjusts ? FIRM_PRIOR : WEAK_PRIOR;
+    (adjusts ? br_solve_rates : br_solve_all)(&problem);
+}
+
+/* A GPU has constants from inference to start from, so it takes more rows to overrule them. */
+static bool only_adjusts(const fitting *job, const group *rows)
+{
+    const bool is_gpu = job->device.launch_s > 0;
+    return rows->mode == BR_TRAINING && rows->count < (is_gpu ? ROWS_FOR_TILES : BR_FIT_LEAST_ROWS);
+}
+
+/* Whether a recipe that was fitted earlier, and is not timed now, relies on the mode's bf16 set. */
+static bool keeps_recipe(const fitting *job, const br_fit *old, br_mode mode)
+{
+    int kept = 0;
+    for (int recipe = BR_FIRST_QUANTIZED_RECIPE; recipe < BR_RECIPE_COUNT; recipe++)
+        kept += br_find_constants(old, recipe, mode) != NULL;
+    for (const group *each = job->groups; each < job->groups + job->group_count; each++)
+        kept -= each->mode == mode &&
+                br_find_constants(old, (int)(each->recipe - br_recipes), mode) != NULL;
+    return kept > 0;
+}
+
+/* Never a preset's for training, which may have seen the very rows that are to be held out. */
+static br_constants inference_bf16(const fitting *job)
+{
+    const br_constants *fresh = br_find_constants(job->fit, BR_RECIPE_BF16, BR_INFERENCE);
+    return fresh ? *fresh : br_inference_bf16(&job->device);
+}
+
+/* Inference starts from typical constants, and training from inference's. Speedups alone say
+ * nothing about bf16, which then keeps what it had or borrowed. */
+static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
+{
+    const br_constants *had = br_find_constants(old, BR_RECIPE_BF16, mode);
+    if (had && keeps_recipe(job, old, mode)) {
+        br_put_constants(job->fit, had);
+        return;
+    }
+    br_fit_problem problem = {.is_bf16 = true, .points = job->points};
+    for (const group *rows = job->groups; rows < job->groups + job->group_count; rows++)
+        for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
+            if (rows->mode == mode && each->timing->bf16_s > 0)
+                job->points[problem.count++] =
+                    (br_fit_point){&each->timing->layer, each->timing->bf16_s};
+    const bool trains = mode == BR_TRAINING, is_gpu = job->device.launch_s > 0;
+    const bool solves = problem.count >= (trains ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS);
+    br_constants guess = had && !solves ? *had : inference_bf16(job);
+    if (solves && !trains)
+        guess = br_unfitted_constants(is_gpu);
+    br_expected_model model =
+        br_model_of_constants(&job->device, &br_recipes[BR_RECIPE_BF16], mode, &guess, &guess);
+    problem.model = &model;
+    problem.prior = guess.values;
+    if (solves)
+        solve_problem(problem, trains && (is_gpu || problem.count < BR_FIT_LEAST_ROWS));
+    const br_constants set = new_set(job, &model.bf16, mode);
+    br_put_constants(job->fit, &set);
+}
+
+/* The target is the time that gives the measured speedup over the modelled bf16 time, so that what
+ * slowed both sides of a row alike, such as a power limit, cancels. */
+static int64_t gather_points(const fitting *job, const group *rows, const br_expected_model *model,
+                             int left_out)
+{
+    int64_t count = 0;
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
+        const br_layer_case *layer = &each->timing->layer;
+        if (each->fold != left_out)
+            job->points[count++] =
+                (br_fit_point){layer, br_expect_bf16_s(model, layer) / each->timing->speedup};
+    }
+    return count;
+}
+
+static br_expected_model solve(const fitting *job, const group *rows,
+                               const br_expected_model *guess, int left_out)
+{
+    br_expected_model model = *guess;
+    solve_problem((br_fit_problem){&model, false, guess->low.values, job->points,
+                                   .count = gather_points(job, rows, guess, left_out)},
+                  only_adjusts(job, rows));
+    return model;
+}
+
+/* A recipe starts from its nearest among those just fitted, bf16 at least, and never from the
+ * presets' constants, which may have seen the very rows that are to be held out. */
+static br_score fit_group(fitting *job, const group *rows)
+{
+    const br_constants *bf16 = br_find_constants(job->fit, BR_RECIPE_BF16, rows->mode);
+    const br_constants *near = br_nearest_constants(job->fit, rows->recipe, rows->mode);
+    br_expected_model guess =
+        br_model_of_constants(&job->device, rows->recipe, rows->mode, bf16, near);
+    for (int fold = 0; fold < FOLD_COUNT; fold++) {
+        if (gather_points(job, rows, &guess, fold) == rows->count)
+            continue;
+        const br_expected_model model = solve(job, rows, &guess, fold);
+        for (row *each = rows->rows; each < rows->rows + rows->count; each++)
+            if (each->fold == fold)
+                expect_row(&model, each);
+    }
+    br_expected_model model = solve(job, rows, &guess, NO_FOLD);
+    br_constants set = new_set(job, &model.low, rows->mode);
+    find_band(rows, job->ratios, &set);
+    for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
+        note_timed_m(&set, each->timing);
+    br_put_constants(job->fit, &set);
+    model = br_model_of_constants(&job->device, rows->recipe, rows->mode, bf16, &set);
+    return score_of(rows, &model);
+}
+
+/* The recipes with enough rows of their own come first, so that the others can start from them. */
+static void fit_mode(fitting *job, const br_fit *old, br_mode mode, br_scores scores)
+{
+    bool has_bf16 = false;
+    for (int adjusts = 0; adjusts < 2; adjusts++)
+        for (const group *each = job->groups; each < job->groups + job->group_count; each++) {
+            if (each->mode != mode || only_adjusts(job, each) != adjusts)
+                continue;
+            if (!has_bf16)
+                fit_bf16(job, old, mode);
+            has_bf16 = true;
+            scores[each->recipe - br_recipes][mode] = fit_group(job, each);
+        }
+}
+
+static bitroof_status check_sizes(const fitting *job, br_error *error)
+{
+    for (const group *each = job->groups; each < job->groups + job->group_count; each++) {
+        const int least = each->mode == BR_TRAINING ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS;
+        if (each->count < least || each->pairs < BR_FIT_FOLDS)
+            return br_invalid(error,
+                              "too few rows to fit the recipe %s for %s: it has %" PRId64
+                              " with %" PRId64 " different (K, N), and needs %d with %d",
+                              each->recipe->name, br_mode_names[each->mode], each->count,
+                              each->pairs, least, BR_FIT_FOLDS);
+    }
+    return job->group_count ? BITROOF_OK : br_invalid(error, "has no rows to fit");
+}
+
+bitroof_status br_fit_timings(const br_device *device, const br_timings *timings,
+                              const char *kernels, br_fit *fit, br_scores scores, br_error *error)
+{
+    br_fit fresh = {.processors = fit->processors};
+    fitting job = {.device = *device, .kernels = kernels, .fit = &fresh};
+    memset(scores, 0, sizeof(br_scores));
+    bitroof_status status = start(&job, timings, error);
+    if (status == BITROOF_OK)
+        status = check_sizes(&job, error);
+    if (status == BITROOF_OK) {
+        job.device.fit = fit;
+        for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++)
+            fit_mode(&job, fit, mode, scores);
+        for (int i = 0; i < fresh.count; i++)
+            br_put_constants(fit, &fresh.sets[i]);
+    }
+    finish(&job);
+    return status;
+}
+
+bitroof_status br_score_timings(const br_device *device, const br_timings *timings,
+                                br_scores scores, br_error *error)
+{
+    fitting job = {.device = *device};
+    memset(scores, 0, sizeof(br_scores));
+    const bitroof_status status = start(&job, timings, error);
+    for (int i = 0; status == BITROOF_OK && i < job.group_count; i++) {
+        const group *rows = &job.groups[i];
+        br_expected_model model;
+        br_choose_expected_model(device, rows->recipe, rows->mode, &model);
+        for (int64_t j = 0; j < rows->count; j++)
+            expect_row(&model, &rows->rows[j]);
+        scores[rows->recipe - br_recipes][rows->mode] = score_of(rows, &model);
+    }
+    finish(&job);
+    return status;
+}

@@ -1,0 +1,147 @@
+#include "predict/fit_json.h"
+
+#include "catalog/layer_case.h"
+#include "io/names.h"
+
+#include <stdio.h>
+
+/* A constant of the GEMM kernels is a list, with an entry for each range of M. */
+static json_t *constant_in(const json_t *set, int constant)
+{
+    json_t *value = json_object_get(set, br_constant_kind_of(constant)->name);
+    if (constant >= BR_IDLE_COST)
+        return value;
+    return json_array_size(value) == BR_KERNEL_COUNT
+               ? json_array_get(value, (size_t)constant / BR_KERNEL_CONSTANT_COUNT)
+               : NULL;
+}
+
+static bool read_between(const json_t *found, double least, double most, double *value)
+{
+    *value = json_number_value(found);
+    return json_is_number(found) && *value >= least && *value <= most;
+}
+
+static bitroof_status read_name(const json_t *set, const char *key, br_names names, int *index,
+                                br_error *error)
+{
+    const char *text = json_string_value(json_object_get(set, key));
+    return text ? br_choose_name(names, key, text, index, error)
+                : br_invalid(error, "%s is missing", key);
+}
+
+/* Each of these may be absent. */
+static bitroof_status read_doubts(const json_t *set, br_constants *constants, br_error *error)
+{
+    const json_t *lo = json_object_get(set, "disagreement_lo"),
+                 *hi = json_object_get(set, "disagreement_hi"),
+                 *timed = json_object_get(set, "least_timed_m");
+    constants->disagreement = (br_band){1, 1};
+    if (lo && !read_between(lo, 1 / BR_WIDEST_BAND, 1, &constants->disagreement.lo))
+        return br_invalid(error, "disagreement_lo must be a number from %g to 1",
+                          1 / BR_WIDEST_BAND);
+    if (hi && !read_between(hi, 1, BR_WIDEST_BAND, &constants->disagreement.hi))
+        return br_invalid(error, "disagreement_hi must be a number from 1 to %g", BR_WIDEST_BAND);
+    for (size_t i = 0; timed && i < BR_KERNEL_COUNT; i++) {
+        double *m = &constants->least_timed_m[i];
+        if (!read_between(json_array_get(timed, i), 0, 0x1p53, m) || (*m > 0 && *m < 1))
+            return br_invalid(error, "least_timed_m must be a list of %d sizes", BR_KERNEL_COUNT);
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status read_set(const json_t *set, br_constants *constants, br_error *error)
+{
+    int mode = BR_INFERENCE;
+    BR_TRY(read_name(set, "recipe", BR_NAMES(br_recipes), &constants->recipe, error));
+    BR_TRY(read_name(set, "mode", BR_NAMES(br_mode_names), &mode, error));
+    constants->mode = (br_mode)mode;
+    const char *kernels = json_string_value(json_object_get(set, "kernels"));
+    snprintf(constants->kernels, sizeof constants->kernels, "%s",
+             kernels ? kernels : "an unnamed library's");
+    if (!read_between(json_object_get(set, "band_lo"), 1 / BR_WIDEST_BAND, 1, &constants->band.lo))
+        return br_invalid(error, "band_lo must be a number from %g to 1", 1 / BR_WIDEST_BAND);
+    if (!read_between(json_object_get(set, "band_hi"), 1, BR_WIDEST_BAND, &constants->band.hi))
+        return br_invalid(error, "band_hi must be a number from 1 to %g", BR_WIDEST_BAND);
+    for (int i = 0; i < BR_CONSTANT_COUNT; i++) {
+        const br_constant_kind *kind = br_constant_kind_of(i);
+        if (read_between(constant_in(set, i), kind->least, kind->most, &constants->values[i]))
+            continue;
+        return i < BR_IDLE_COST ? br_invalid(error, "%s must be a list of %d numbers from %g to %g",
+                                             kind->name, BR_KERNEL_COUNT, kind->least, kind->most)
+                                : br_invalid(error, "%s must be a number from %g to %g", kind->name,
+                                             kind->least, kind->most);
+    }
+    return read_doubts(set, constants, error);
+}
+
+/* A file may have one bf16 set for both modes. Each mode that has a recipe gets its own copy. */
+static bitroof_status pair_with_bf16(br_fit *fit, br_error *error)
+{
+    br_fit paired = {fit->processors, fit->borrowed, .count = 0};
+    for (const br_constants *set = fit->sets; set < fit->sets + fit->count; set++) {
+        const br_constants *own = br_find_constants(fit, BR_RECIPE_BF16, set->mode);
+        const br_constants *found = own ? own : br_find_constants(fit, BR_RECIPE_BF16, !set->mode);
+        if (!found || set->recipe < BR_FIRST_QUANTIZED_RECIPE)
+            continue;
+        br_constants bf16 = *found;
+        bf16.mode = set->mode;
+        br_put_constants(&paired, &bf16);
+        br_put_constants(&paired, set);
+    }
+    if (paired.count)
+        *fit = paired;
+    return paired.count || br_find_constants(fit, BR_RECIPE_BF16, BR_INFERENCE)
+               ? BITROOF_OK
+               : br_invalid(error, "sets must be a list that has the recipe bf16");
+}
+
+bitroof_status br_fit_from_json(const json_t *object, br_fit *fit, br_error *error)
+{
+    const json_t *sets = json_object_get(object, "sets");
+    double processors;
+    if (!read_between(json_object_get(object, "processors"), 1, 65536, &processors))
+        return br_invalid(error, "processors must be a number from 1 to 65536");
+    *fit = (br_fit){.processors = (int)processors,
+                    .borrowed = json_is_true(json_object_get(object, "borrowed"))};
+    for (size_t i = 0; i < json_array_size(sets); i++) {
+        br_constants constants = {0};
+        if (read_set(json_array_get(sets, i), &constants, error) != BITROOF_OK) {
+            br_error_prefix(error, "sets[%zu]", i);
+            return BITROOF_INVALID_ARGUMENT;
+        }
+        br_put_constants(fit, &constants);
+    }
+    return pair_with_bf16(fit, error);
+}
+
+static json_t *set_as_json(const br_constants *constants)
+{
+    json_t *timed = json_array();
+    for (int i = 0; i < BR_KERNEL_COUNT; i++)
+        timed = br_json_with_item(timed, json_integer((json_int_t)constants->least_timed_m[i]));
+    json_t *set =
+        json_pack("{ss ss ss sf sf sf sf so}", "recipe", br_recipes[constants->recipe].name, "mode",
+                  br_mode_names[constants->mode], "kernels", constants->kernels, "band_lo",
+                  constants->band.lo, "band_hi", constants->band.hi, "disagreement_lo",
+                  constants->disagreement.lo, "disagreement_hi", constants->disagreement.hi,
+                  "least_timed_m", timed);
+    for (int i = 0; i < BR_KERNEL_CONSTANT_COUNT; i++) {
+        json_t *list = json_array();
+        for (int at = i; at < BR_IDLE_COST; at += BR_KERNEL_CONSTANT_COUNT)
+            list = br_json_with_item(list, json_real(constants->values[at]));
+        set = br_json_with_key(set, br_constant_kind_of(i)->name, list);
+    }
+    for (int i = BR_IDLE_COST; i < BR_CONSTANT_COUNT; i++)
+        set = br_json_with_key(set, br_constant_kind_of(i)->name, json_real(constants->values[i]));
+    return set;
+}
+
+json_t *br_fit_as_json(const br_fit *fit)
+{
+    json_t *sets = json_array();
+    for (int i = 0; i < fit->count; i++)
+        sets = br_json_with_item(sets, set_as_json(&fit->sets[i]));
+    return json_pack("{si sb so}", "processors", fit->processors, "borrowed", fit->borrowed, "sets",
+                     sets);
+}

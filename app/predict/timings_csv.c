@@ -1,0 +1,247 @@
+#include "predict/timings_csv.h"
+
+#include "io/csv.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* clang-format off */
+enum {
+    M, K, N, BF16_S, LOW_S, BF16_MS, LOW_MS, BF16_US, LOW_US, SPEEDUP,
+    RECIPE, MODE, BEFORE, AFTER, DEVICE, SOURCE, DOUBTFUL, DY, NOTE, COLUMN_COUNT
+};
+
+/* The second spellings are those of `roofline --measure` and of torchao's scripts. */
+static const char *const column_names[COLUMN_COUNT] = {
+    "M|fwd_M", "K|fwd_K|in_features", "N|fwd_N|out_features",
+    "bf16_s|b_bf16_e2e_s", "low_s|b_fp8_e2e_s", "bf16_ms", "low_ms", "bf16_us", "low_us",
+    "speedup|measured_speedup",
+    "recipe", "mode", "before", "after", "device", "source", "doubtful", "dy", "note"};
+/* clang-format on */
+
+/* Each has a column for bf16 and one for low precision. */
+static const struct unit {
+    const char *name;
+    double seconds;
+} units[] = {{"seconds", 1}, {"milliseconds", 1e-3}, {"microseconds", 1e-6}};
+
+/* Eight times fewer bytes and a far higher peak still gain less. A percentage is usually more. */
+#define MOST_SPEEDUP 20.0
+
+typedef struct reader {
+    br_csv csv;
+    int columns[COLUMN_COUNT], header_count;
+    const br_timings_choice *choice;
+    int chosen_count, only_recipe;
+    char preset[128], stranger[128]; /* a preset that the rows name, and the first other name */
+    int64_t stranger_rows;
+    bool several_strangers, has_device;
+    br_error *error;
+} reader;
+
+static const char *field(const reader *file, int column)
+{
+    return br_csv_field(&file->csv, file->columns[column]);
+}
+
+static bitroof_status at(const reader *file, int column, bitroof_status status)
+{
+    if (status != BITROOF_OK)
+        br_error_prefix(file->error, "line %" PRId64 ", column %.*s", file->csv.line,
+                        (int)strcspn(column_names[column], "|"), column_names[column]);
+    return status;
+}
+
+/* An empty field leaves *index as it is. */
+static bitroof_status read_name(const reader *file, int column, br_names names, const char *what,
+                                int *index)
+{
+    const char *text = field(file, column);
+    return *text ? at(file, column, br_choose_name(names, what, text, index, file->error))
+                 : BITROOF_OK;
+}
+
+static bitroof_status read_between(const reader *file, int column, double least, double most,
+                                   const char *what, double *value)
+{
+    BR_TRY(at(file, column, br_csv_real(&file->csv, file->columns[column], value, file->error)));
+    if (*value >= least && *value <= most)
+        return BITROOF_OK;
+    return at(file, column,
+              br_invalid(file->error, "'%.40s' must be %s from %g to %g", field(file, column), what,
+                         least, most));
+}
+
+/* Of BF16_S or LOW_S: the first unit that the file has it in, or else seconds. */
+static int time_column(const reader *file, int side)
+{
+    for (int column = side; column <= LOW_US; column += 2)
+        if (file->columns[column] >= 0)
+            return column;
+    return side;
+}
+
+static bitroof_status read_time(const reader *file, int column, double *time_s)
+{
+    const struct unit *unit = &units[(column - BF16_S) / 2];
+    BR_TRY(read_between(file, column, 1e-9 / unit->seconds, 1e9, unit->name, time_s));
+    *time_s *= unit->seconds;
+    return BITROOF_OK;
+}
+
+static bitroof_status read_times(const reader *file, br_layer_timing *timing)
+{
+    const int bf16 = time_column(file, BF16_S), low = time_column(file, LOW_S);
+    if (file->columns[SPEEDUP] >= 0 && !(*field(file, bf16) && *field(file, low))) {
+        if (*field(file, bf16))
+            BR_TRY(read_time(file, bf16, &timing->bf16_s));
+        return read_between(file, SPEEDUP, 1e-4, MOST_SPEEDUP, "a ratio", &timing->speedup);
+    }
+    double low_s;
+    BR_TRY(read_time(file, bf16, &timing->bf16_s));
+    BR_TRY(read_time(file, low, &low_s));
+    timing->speedup = timing->bf16_s / low_s;
+    return BITROOF_OK;
+}
+
+/* In the manner of FNV-1a, but 0 for no text. */
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = 0;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001B3);
+    return hash;
+}
+
+static bitroof_status read_case(const reader *file, int recipe, br_layer_case *layer)
+{
+    /* Only a backward pass has a dy to describe. */
+    const bool trains = !br_recipes[recipe].has_mode[BR_INFERENCE] || *field(file, DY);
+    int mode = trains ? BR_TRAINING : BR_INFERENCE;
+    int before = BR_NO_NEIGHBOUR, after = BR_NO_NEIGHBOUR;
+    BR_TRY(read_name(file, MODE, BR_NAMES(br_mode_names), "mode", &mode));
+    BR_TRY(read_name(file, BEFORE, BR_NAMES(br_neighbour_names), "operation", &before));
+    BR_TRY(read_name(file, AFTER, BR_NAMES(br_neighbour_names), "operation", &after));
+    *layer = (br_layer_case){.mode = (br_mode)mode,
+                             .recipe = &br_recipes[recipe],
+                             .before = (br_neighbour)before,
+                             .after = (br_neighbour)after,
+                             .unfused = strstr(field(file, NOTE), "eager casts")};
+    if (!layer->recipe->has_mode[mode])
+        return at(
+            file, MODE,
+            br_invalid(file->error, "%s is not for %s", layer->recipe->name, br_mode_names[mode]));
+    int64_t *const sizes[] = {&layer->shape.m, &layer->shape.k, &layer->shape.n};
+    for (int i = M; i <= N; i++)
+        BR_TRY(at(file, i, br_csv_size(&file->csv, file->columns[i], sizes[i], file->error)));
+    return BITROOF_OK;
+}
+
+static bitroof_status read_row(const reader *file, br_timings *timings)
+{
+    if (file->columns[RECIPE] >= 0 && !*field(file, RECIPE))
+        return at(file, RECIPE, br_invalid(file->error, "is empty"));
+    int recipe = file->only_recipe - BR_FIRST_QUANTIZED_RECIPE;
+    BR_TRY(read_name(file, RECIPE, br_quantized_recipe_names(), "recipe", &recipe));
+    recipe += BR_FIRST_QUANTIZED_RECIPE;
+    if (file->chosen_count && !file->choice->recipes[recipe])
+        return BITROOF_OK;
+    br_layer_timing timing = {.source = hash_of(field(file, SOURCE)), .line = file->csv.line};
+    BR_TRY(read_case(file, recipe, &timing.layer));
+    BR_TRY(read_times(file, &timing));
+    return br_add_timing(timings, &timing, file->error);
+}
+
+static bitroof_status read_header(reader *file)
+{
+    file->header_count = file->csv.count;
+    for (int i = 0; i < COLUMN_COUNT; i++)
+        BR_TRY(br_csv_column(&file->csv, column_names[i], &file->columns[i], file->error));
+    for (int i = BF16_S; i <= LOW_S; i++)
+        if (file->columns[time_column(file, i)] < 0 && file->columns[SPEEDUP] < 0)
+            return br_invalid(file->error,
+                              "has no column %s; it needs bf16_s and low_s in seconds, "
+                              "the same ending in _ms or _us, or speedup",
+                              i == BF16_S ? "bf16_s" : "low_s");
+    if (file->columns[RECIPE] < 0 && file->chosen_count > 1)
+        return br_invalid(file->error, "has no column recipe, so --recipe must name only one");
+    return BITROOF_OK;
+}
+
+static void note_device(reader *file, const char *name)
+{
+    if (br_same_name(name, file->choice->device)) {
+        file->has_device = true;
+    } else if (br_find_name(BR_NAMES(br_presets), name) >= 0) {
+        snprintf(file->preset, sizeof file->preset, "%s", name);
+    } else {
+        file->several_strangers |= file->stranger_rows && !br_same_name(name, file->stranger);
+        if (file->stranger_rows++ == 0)
+            snprintf(file->stranger, sizeof file->stranger, "%s", name);
+    }
+}
+
+static bitroof_status read_rows(reader *file, const char *device, br_timings *timings)
+{
+    static const char *const answers[] = {"false", "true", "no", "yes", "0", "1"};
+    BR_TRY(read_header(file));
+    for (;;) {
+        BR_TRY(br_csv_next(&file->csv, file->error));
+        if (file->csv.count == 0)
+            return BITROOF_OK;
+        if (file->csv.count > file->header_count)
+            return br_invalid(file->error, "line %" PRId64 ": has %d fields, but the header has %d",
+                              file->csv.line, file->csv.count, file->header_count);
+        int answer = 0;
+        BR_TRY(read_name(file, DOUBTFUL, BR_NAMES(answers), "answer", &answer));
+        if (answer % 2)
+            continue;
+        note_device(file, field(file, DEVICE));
+        if (br_same_name(field(file, DEVICE), device))
+            BR_TRY(read_row(file, timings));
+    }
+}
+
+static bitroof_status read_file(reader *file, const char *path, const char *device,
+                                br_timings *timings)
+{
+    const char *const required[] = {column_names[M], column_names[K], column_names[N], NULL};
+    bitroof_status status = br_csv_open(&file->csv, path, required, file->error);
+    if (status == BITROOF_OK)
+        status = read_rows(file, device, timings);
+    br_csv_close(&file->csv);
+    return status;
+}
+
+/* Where no row names the device, those that name no preset are its own, if they all agree. */
+static bitroof_status read_chosen(reader *file, const char *path, br_timings *timings)
+{
+    const char *device = file->choice->device;
+    BR_TRY(read_file(file, path, device, timings));
+    if (!file->has_device && (file->stranger_rows || *file->preset)) {
+        if (file->several_strangers || !file->stranger_rows)
+            return br_invalid(
+                file->error,
+                "column device: has no rows for %s, but some for %s; choose with --device", device,
+                *file->preset ? file->preset : file->stranger);
+        BR_TRY(read_file(file, path, file->stranger, timings));
+    }
+    if (timings->count == 0)
+        return br_invalid(file->error, "has a header but no timings%s",
+                          file->chosen_count ? " of that --recipe" : "");
+    return BITROOF_OK;
+}
+
+bitroof_status br_read_timings_csv(const char *path, const br_timings_choice *choice,
+                                   br_timings *timings, br_error *error)
+{
+    reader file = {.choice = choice, .only_recipe = BR_RECIPE_ROWWISE, .error = error};
+    for (int i = 0; i < BR_RECIPE_COUNT; i++) {
+        file.chosen_count += choice->recipes[i];
+        file.only_recipe = choice->recipes[i] ? i : file.only_recipe;
+    }
+    const bitroof_status status = read_chosen(&file, path, timings);
+    if (status != BITROOF_OK)
+        br_error_prefix(error, "%s", path);
+    return status;
+}

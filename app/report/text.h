@@ -1,0 +1,22 @@
+/* A report as text for people. It is made from the report alone, so that saved results print as
+ * they did when they were new. */
+#ifndef BR_REPORT_TEXT_H
+#define BR_REPORT_TEXT_H
+
+#include "report/text_table.h"
+
+/* Where text goes, and how much of it. */
+typedef struct br_sink {
+    FILE *stream;
+    bool verbose, speedups_only, markdown;
+} br_sink;
+
+typedef void br_printer(const br_sink *sink, const br_report *report);
+
+/* Of one kind of result. */
+typedef struct br_text_form {
+    br_printer *print;
+    br_printer *conclude; /* the conclusion alone, which heads a page. May be NULL */
+} br_text_form;
+
+#endif

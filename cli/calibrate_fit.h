@@ -1,0 +1,18 @@
+/* `calibrate --fit` and `calibrate --check`: the constants of the expected time. */
+#ifndef BR_CLI_CALIBRATE_FIT_H
+#define BR_CLI_CALIBRATE_FIT_H
+
+#include "cli/bench.h"
+#include "predict/timings_csv.h"
+
+extern const br_flag br_fit_flags[], br_fit_sweep_flags[];
+
+bitroof_status br_run_fit(br_run *run);
+void br_print_fit(const br_run *run);
+
+/* Times a small sweep in each of the bench's settings, of the recipes chosen, or else of the usual
+ * ones. `timings` has an entry for each setting. It stays empty under --dry-run. */
+bitroof_status br_time_fit_sweep(br_bench *bench, const bool chosen[BR_RECIPE_COUNT],
+                                 br_timings *timings);
+
+#endif

@@ -1,0 +1,48 @@
+/* A command parses its flags, calls the layers below, and puts what it found in the report. */
+#ifndef BR_CLI_COMMAND_H
+#define BR_CLI_COMMAND_H
+
+#include "cli/aliases.h"
+#include "report/run.h"
+
+typedef struct br_command {
+    const char *name; /* one word, or two */
+    const char *summary;
+    const char *usage;
+    const char *const *examples;    /* ends with NULL */
+    const br_flag *const *flags;    /* ends with NULL */
+    const br_alias *const *aliases; /* ends with NULL, or is NULL */
+    int operands;
+    const br_output_kind
+        *own_output;            /* what --output is, unless it is a page; NULL for the report */
+    const char *output_endings; /* of its own output, if not .json or .html: ".pt or .pt.gz" */
+    bitroof_status (*run)(br_run *);
+    const br_text_form *text;
+    void (*print)(const br_run *);    /* the report, as text */
+    void (*conclude)(const br_run *); /* its closing sentence alone; may be NULL */
+} br_command;
+
+extern const br_command br_roofline_command, br_bench_gemm_command, br_bench_quantize_command,
+    br_bench_dequantize_command, br_quantize_command, br_dequantize_command, br_calibrate_command,
+    br_devices_command;
+extern const br_command br_bench_linear_command;
+extern const br_command br_bench_tbe_command;
+extern const br_command br_trace_fit_command, br_trace_generate_command;
+
+extern const br_command br_report_command, br_compare_command;
+
+extern const br_flag br_shape_flags[], br_device_flags[], br_cpu_flags[], br_format_option_flags[];
+extern const br_alias br_shape_aliases[];
+
+/* NULL where there is none. */
+const br_command *br_command_named(const char *name);
+
+void br_print_overview(const br_command *const *commands, int count);
+void br_print_help(const br_command *command);
+
+/* The entries of a command's help, for a caller that lays them out. */
+typedef void br_entry_printer(const char *term, const char *help);
+void br_list_flags(const br_command *command, br_entry_printer *print);
+void br_list_aliases(const br_command *command, br_entry_printer *print);
+
+#endif

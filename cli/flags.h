@@ -1,0 +1,129 @@
+/* Flags are tables. One table drives parsing, suggestions and help. */
+#ifndef BR_CLI_FLAGS_H
+#define BR_CLI_FLAGS_H
+
+#include "cli/options.h"
+
+/* What a flag's value becomes. Where the flag is absent and has no fallback that stays zero, and a
+ * choice is -1. A list holds sizes, or with `names` their indices; a sequence also keeps repeats.
+ */
+typedef bool br_flag_switch;
+typedef const char *br_flag_text;
+typedef int64_t br_flag_size, br_flag_bytes;
+typedef double br_flag_seconds;
+typedef uint64_t br_flag_unsigned;
+typedef int br_flag_choice;
+typedef br_list br_flag_list, br_flag_sequence;
+
+typedef enum br_flag_kind {
+    BR_FLAG_custom,
+    BR_FLAG_switch,
+    BR_FLAG_text,
+    BR_FLAG_size,
+    BR_FLAG_bytes,
+    BR_FLAG_seconds,
+    BR_FLAG_unsigned,
+    BR_FLAG_choice,
+    BR_FLAG_list,
+    BR_FLAG_sequence
+} br_flag_kind;
+
+/* Sends a flag to a member of br_options, which must have the kind's type. */
+#define BR_INTO(as, member)                                                                        \
+    .kind = BR_FLAG_##as, .offset = _Generic(&((br_options *)0)->member, br_flag_##as *            \
+                                             : offsetof(br_options, member))
+
+/* The same for a value with a syntax of its own. */
+#define BR_READ_BY(reader, member) .read = (reader), .offset = offsetof(br_options, member)
+
+/* The names that a choice or a list takes, and what one of them is called. */
+#define BR_AMONG(array, noun) .names = {array, sizeof(array)[0], BR_COUNT(array)}, .what = (noun)
+
+/* A table of these ends with a NULL name. */
+typedef struct br_flag {
+    const char *name; /* without its dashes */
+    /* What help calls the value, or NULL for a switch. "Q S" takes two words, and "[P,..]" may be
+     * empty. */
+    const char *value;
+    const char *help;
+    br_flag_kind kind;
+    size_t offset;        /* in br_options */
+    const char *fallback; /* the default, as it would be typed */
+    br_names names;
+    const char *what;
+    bitroof_status (*read)(const char *text, void *value, br_error *error);
+} br_flag;
+
+enum { BR_MAX_FLAGS = 96, BR_MAX_OPERANDS = 4096 };
+
+typedef struct br_arguments {
+    br_options options;
+    br_error *error;
+    int count;
+    struct br_argument {
+        const char *name;
+        const br_flag *flag;
+        const char *value; /* NULL where it was not given, or a switch was given as False */
+        const char *spelling;
+    } flags[BR_MAX_FLAGS];
+    int operand_count;
+    const char *operands[BR_MAX_OPERANDS];
+    size_t text_bytes;
+    char text[4096]; /* the values that aliases made, and pairs joined by a comma */
+} br_arguments;
+
+struct br_alias;
+
+/* What goes before a flag's name. That of a short flag has its dash already. */
+static inline const char *br_dashes(const char *name)
+{
+    return name[0] == '-' ? "" : "--";
+}
+
+/* `tables`, `aliases` and `words` end with NULL, and `aliases` may be NULL. */
+bitroof_status br_parse_arguments(const br_flag *const *tables,
+                                  const struct br_alias *const *aliases, int max_operands,
+                                  char *const *words, br_arguments *arguments, br_error *error);
+
+/* A message that starts with a flag gets it as the user spelled it. */
+void br_tell_failure(const br_arguments *arguments, const br_error *error);
+
+/* NULL for a flag that was not given, or that the command lacks. */
+const char *br_value(const br_arguments *arguments, const char *name);
+
+/* The name of the flag, or of its alias, that was given, even as False. Otherwise NULL. */
+const char *br_spelling(const br_arguments *arguments, const char *name);
+
+/* Fails if the flag has another value already. The strings must outlive the arguments. */
+bitroof_status br_set_flag(br_arguments *arguments, const char *name, const char *spelling,
+                           const char *value);
+
+/* From now on the flag counts as not given. The command must have it. */
+void br_drop_value(br_arguments *arguments, const char *name);
+
+/* Puts the flag, as it was spelled, before the message of a failure. */
+bitroof_status br_blame_argument(const br_arguments *arguments, const char *name,
+                                 bitroof_status status);
+
+/* Fails if any flag of the table was given, with "--flag <reason>". */
+bitroof_status br_refuse_flags(const br_arguments *arguments, const br_flag *table,
+                               const char *reason);
+
+/* Each reads a flag with one value, and leaves the result alone where that was not given. */
+bitroof_status br_read_size(const br_arguments *arguments, const char *name, int64_t *size);
+bitroof_status br_read_unsigned(const br_arguments *arguments, const char *name, uint64_t *value);
+bitroof_status br_read_name(const br_arguments *arguments, const char *name, br_names names,
+                            const char *what, int *index);
+
+/* Each reads the flag, or else `fallback`, which is in the same syntax. NULL gives an empty list.
+ */
+bitroof_status br_size_list(const br_arguments *arguments, const char *name, const char *fallback,
+                            br_list *list);
+bitroof_status br_name_list(const br_arguments *arguments, const char *name, const char *fallback,
+                            br_names names, const char *what, br_list *list);
+
+/* As br_size_list, but keeps repeats. */
+bitroof_status br_size_sequence(const br_arguments *arguments, const char *name,
+                                const char *fallback, br_list *list);
+
+#endif

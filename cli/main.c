@@ -1,0 +1,148 @@
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/manual.h"
+#include "cli/output.h"
+#include "io/json.h"
+#include "report/terminal.h"
+#include "results/shortage.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const br_command *const commands[] = {
+    &br_roofline_command,       &br_bench_gemm_command,       &br_bench_linear_command,
+    &br_bench_quantize_command, &br_bench_dequantize_command, &br_bench_tbe_command,
+    &br_quantize_command,       &br_dequantize_command,       &br_trace_fit_command,
+    &br_trace_generate_command, &br_calibrate_command,        &br_devices_command,
+    &br_report_command,         &br_compare_command};
+
+const br_command *br_command_named(const char *name)
+{
+    for (int i = 0; i < BR_COUNT(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static int exit_status_of(bitroof_status status)
+{
+    switch (status) {
+    case BITROOF_OK: return 0;
+    case BITROOF_WRONG_RESULT: return 1;
+    case BITROOF_INVALID_ARGUMENT:
+    case BITROOF_UNSUPPORTED:
+    case BITROOF_OUT_OF_MEMORY: return 2;
+    default: return status == BR_INTERRUPTED ? 128 + br_interrupting_signal() : 3;
+    }
+}
+
+/* Moves *words past the command's one or two words. */
+static bitroof_status find_command(char *const **words, const br_command **command, br_error *error)
+{
+    const char *names[BR_COUNT(commands)], *first = (*words)[0], *second = (*words)[1];
+    for (int i = 0; i < BR_COUNT(commands); i++)
+        names[i] = commands[i]->name;
+    const bool two_words = br_find_name(BR_NAMES(names), first) < 0 && second && second[0] != '-';
+    char typed[128];
+    snprintf(typed, sizeof typed, "%s%s%s", first, two_words ? " " : "", two_words ? second : "");
+    int index;
+    BR_TRY(br_choose_name(BR_NAMES(names), "command", typed, &index, error));
+    *command = commands[index];
+    *words += 1 + two_words;
+    return BITROOF_OK;
+}
+
+static bool asks_for_help(char *const *words)
+{
+    for (; *words; words++)
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+            return true;
+    return false;
+}
+
+/* `words` may start with a command. */
+static bitroof_status show_help(char *const *words, br_error *error)
+{
+    const br_command *command = NULL;
+    const bool is_group = *words &&
+                          (br_same_name(*words, "bench") || br_same_name(*words, "trace")) &&
+                          (!words[1] || words[1][0] == '-');
+    if (*words && (*words)[0] != '-' && !is_group)
+        BR_TRY(find_command(&words, &command, error));
+    if (command)
+        br_print_help(command);
+    else
+        br_print_overview(commands, BR_COUNT(commands));
+    return br_flush_stdout(error);
+}
+
+/* Rows that were finished are delivered even when the run then fails. */
+static bitroof_status run_command(const br_command *command, char *const *words, br_run *run)
+{
+    BR_TRY(br_parse_arguments(command->flags, command->aliases, command->operands, words,
+                              run->arguments, &run->error));
+    run->command = command;
+    BR_TRY(br_prepare_output(run));
+    const bitroof_status status = command->run(run);
+    br_clear_progress();
+    if (status != BITROOF_OK && run->report.results.row_count == 0)
+        return status;
+    run->stopped_early = status != BITROOF_OK && !run->fails_by_verdict;
+    run->report.incomplete |= run->stopped_early;
+    BR_TRY(br_deliver(run));
+    return status;
+}
+
+static bitroof_status dispatch(char *const *words, br_run *run)
+{
+    if (*words && strcmp(*words, "help") == 0)
+        return show_help(words + 1, &run->error);
+    if (!*words || asks_for_help(words))
+        return show_help(words, &run->error);
+    if (strcmp(*words, "--version") == 0) {
+        printf("bitroof %s\n", bitroof_version());
+        return br_flush_stdout(&run->error);
+    }
+    if (strcmp(*words, "--man") == 0) {
+        br_print_man_page(commands, BR_COUNT(commands));
+        return br_flush_stdout(&run->error);
+    }
+    if (strcmp(*words, "--completion") == 0 || strncmp(*words, "--completion=", 13) == 0) {
+        const char *equals = strchr(*words, '='), *shell = equals ? equals + 1 : words[1];
+        BR_TRY(br_print_completion(commands, BR_COUNT(commands), shell, &run->error));
+        return br_flush_stdout(&run->error);
+    }
+    const br_command *command;
+    BR_TRY(find_command(&words, &command, &run->error));
+    return run_command(command, words, run);
+}
+
+static void give_up(void)
+{
+    br_clear_progress();
+    br_tell("out of memory");
+    exit(exit_status_of(BITROOF_OUT_OF_MEMORY));
+}
+
+int main(int argc, char **argv)
+{
+    static br_arguments arguments;
+    static br_run the_run = {.arguments = &arguments};
+    br_run *run = &the_run;
+    signal(SIGPIPE, SIG_DFL); /* a closed pipe ends the command quietly, whatever the parent set */
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
+    run->report.command = argv;
+    run->report.title = run->title;
+    br_open_console(&run->report);
+    br_watch_json_memory(give_up);
+    bitroof_status status = dispatch(argv + (argc > 0), run);
+    if (br_had_shortage())
+        status = br_no_memory(&run->error);
+    if (status != BITROOF_OK)
+        br_tell_failure(&arguments, &run->error);
+    br_free_report(&run->report);
+    return exit_status_of(status);
+}

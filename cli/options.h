@@ -1,0 +1,18 @@
+/* Everything that a command line can say. Each flag's table sends its value to one member. */
+#ifndef BR_CLI_OPTIONS_H
+#define BR_CLI_OPTIONS_H
+
+#include "catalog/formats.h"
+#include "catalog/shapes.h"
+#include "catalog/targets.h"
+#include "report/text.h"
+
+typedef struct br_options {
+    br_target_options target;
+    br_shape_options shapes;
+    br_format_options format;
+
+    br_sink text;
+} br_options;
+
+#endif

@@ -1,0 +1,56 @@
+/* The flags that several commands take. */
+#include "cli/command.h"
+
+const br_flag br_shape_flags[] = {
+    {"model", "MODEL",
+     "A Hugging Face config.json, its folder, or its name if it was downloaded; or a preset: "
+     "llama-3.2-1b, llama-3.1-8b, "
+     "llama-3.1-70b, llama-3.1-405b, mistral-7b, mixtral-8x7b, qwen3-0.6b, qwen3-32b, "
+     "qwen3-vl-32b, gpt2-large or deepseek-v3.",
+     BR_INTO(text, shapes.model)},
+    {"like", "TYPE",
+     "Assume that a config which bitroof does not know is built like this model_type, such as "
+     "llama. The results then say so.",
+     BR_INTO(text, shapes.like)},
+    {"shapes", "SET|FILE",
+     "llama, dsv3-671b, pow2, pow2_extended or sweep; or a CSV file with the "
+     "columns M, K and N, and optionally name, count, before and shares_input.",
+     BR_INTO(text, shapes.set)},
+    {"M", "M,..", "Tokens: the rows of the activation. Lists multiply, and 4k is 4096.",
+     BR_INTO(list, shapes.m)},
+    {"K", "K,..", "Input features.", BR_INTO(sequence, shapes.k)},
+    {"N", "N,..", "Output features.", BR_INTO(sequence, shapes.n)},
+    {"pair-NK", NULL, "Pair the lists of --N and --K instead of multiplying them.",
+     BR_INTO(switch, shapes.pairs)},
+    {"shape-name-filter", "NAME", "Only the layers of this name.",
+     BR_INTO(text, shapes.only_named)},
+    {"n-limit", "N", "Only the first N shapes.", BR_INTO(size, shapes.limit)},
+    {0}};
+
+const br_alias br_shape_aliases[] = {
+    {"shape_gen_name", BR_FLAG_ALIAS, "SET", "shapes"},
+    {"shapes", BR_VALUE_ALIAS, "custom", NULL}, /* --M, --K and --N say which */
+    {0}};
+
+const br_flag br_device_flags[] = {
+    {"device", "DEVICE", "cpu (the default), cuda or cuda:N.", BR_INTO(text, target.device)}, {0}};
+
+const br_flag br_cpu_flags[] = {
+    {"threads", "N,..", "CPU threads. The default is all that this process may use.",
+     BR_INTO(list, target.threads)},
+    {"isa", "ISA,..", "The highest instruction set to use: scalar, avx2, avx512 or neon.",
+     BR_INTO(list, target.isas), BR_AMONG(br_isa_names, "instruction set")},
+    {0}};
+
+const br_flag br_format_option_flags[] = {
+    {"fp8", "TYPE", "For fp8 and mxfp8: e4m3fn (the default), e5m2, e4m3fnuz or e5m2fnuz.",
+     BR_INTO(list, format.fp8), BR_AMONG(br_fp8_names, "fp8 type")},
+    {"block", "SHAPE", "For blockwise fp8: 128x128 (the default) or 1x128.",
+     BR_INTO(list, format.block), BR_AMONG(br_block_names, "block shape")},
+    {"mx-scale", "RULE", "For mxfp8 and mxfp4: floor (the default) or rceil.",
+     BR_INTO(list, format.mx_scale), BR_AMONG(br_mx_scale_names, "scale rule")},
+    {"no-tensor-scale", NULL, "For nvfp4: leave out the fp32 scale of the whole tensor.",
+     BR_INTO(switch, format.no_tensor_scale)},
+    {"swizzle", NULL, "For mxfp8, mxfp4 and nvfp4: lay the scales out as NVIDIA's GEMMs read them.",
+     BR_INTO(switch, format.swizzle)},
+    {0}};

@@ -1,0 +1,161 @@
+/* What a device must provide. Arguments have been validated, and pointers are the device's own
+ * unless they are called host pointers. */
+#ifndef BR_CORE_BACKEND_H
+#define BR_CORE_BACKEND_H
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/fused.h"
+#include "core/producer.h"
+#include "core/product.h"
+#include "core/scaler.h"
+
+#include <bitroof/context.h>
+#include <bitroof/tables.h>
+
+/* Reads or writes the buffer `passes` times, or copies its first half onto its second. */
+typedef struct br_memory_probe {
+    br_access access;
+    int variant;
+    void *buffer;
+    int64_t bytes; /* a multiple of BR_PROBE_GRANULE_BYTES for each thread */
+    int64_t passes;
+} br_memory_probe;
+
+enum { BR_PROBE_GRANULE_BYTES = 4096 };
+
+typedef struct br_placed {
+    void *memory;
+    int64_t bytes;
+    bitroof_location location;
+} br_placed;
+
+typedef bitroof_status br_work(void *user);
+
+/* core/lookup.h and core/optimizer.h define them, for the few files that look inside. */
+typedef struct br_lookup br_lookup;
+typedef struct br_faults br_faults;
+typedef struct br_backward br_backward;
+
+typedef struct br_backend {
+    /* Sets the context's state and device. close follows even if it fails. */
+    bitroof_status (*open)(bitroof_context *, const bitroof_context_options *);
+    void (*close)(bitroof_context *);
+    bitroof_status (*synchronize)(bitroof_context *);
+
+    int64_t (*available_bytes)(bitroof_context *);
+    bitroof_status (*allocate)(bitroof_context *, int64_t bytes, void **memory);
+    void (*release)(bitroof_context *, void *memory);
+    /* A CPU leaves these three NULL. The first two are for managed and host-mapped memory. */
+    bitroof_status (*allocate_on_host)(bitroof_context *, br_placed *);
+    void (*release_on_host)(bitroof_context *, const br_placed *);
+    bitroof_status (*check_pointer)(bitroof_context *, const char *name, const void *pointer);
+    /* Either side may be a host pointer. Waits for earlier work, and for the copy. */
+    bitroof_status (*copy)(bitroof_context *, void *to, const void *from, int64_t bytes);
+    bitroof_status (*fill)(bitroof_context *, void *to, int byte, int64_t bytes);
+
+    /* Multiplies by in's scales, if it has any, and rounds to out's format. */
+    bitroof_status (*cast)(bitroof_context *, const br_operand *in, const br_view *out,
+                           bool saturate);
+    bitroof_status (*amax)(bitroof_context *, const br_view *in, float *amax);
+    /* Chooses out's tensor scale too, if it has one that the rule does not keep. */
+    bitroof_status (*quantize)(bitroof_context *, const br_view *in, const br_operand *out,
+                               const br_scale_rule *);
+    bitroof_status (*quantize_fused)(bitroof_context *, const br_view *in, const br_view *out);
+    bitroof_status (*dequantize_fused)(bitroof_context *, const br_view *in, const br_view *out);
+    /* Between fused and nbit rows of the same bits, in either direction. */
+    bitroof_status (*repack_rows)(bitroof_context *, const br_view *in, const br_view *out);
+    bitroof_status (*gemm)(bitroof_context *, const br_product *);
+
+    /* For the training linear; core/scaler.h defines each. No matrix is empty. Each cast reads its
+     * input once for both outputs, after one more pass where a scale spans a whole axis. None may
+     * wait for the device, or allocate once warm. A device that leaves them NULL cannot train. */
+    bitroof_status (*cast_by_factor)(bitroof_context *, const br_factor_cast *);
+    bitroof_status (*quantize_two_ways)(bitroof_context *, const br_two_way_cast *);
+    bitroof_status (*sync_scalers)(bitroof_context *, const br_scaler_sync *);
+
+    /* A device that leaves these NULL refuses producers. The first finds its output's amax on
+     * the way, unless that is NULL. The second ignores the production's out, and gives what
+     * quantize would make of it. */
+    bitroof_status (*produce)(bitroof_context *, const br_production *, float *amax);
+    bitroof_status (*quantize_produced)(bitroof_context *, const br_production *,
+                                        const br_operand *out, const br_scale_rule *);
+
+    /* Embedding tables. Only train may get a request without bags. It also begins the step, and
+     * clears the weights' gradients and dense ones. None may wait for the device, and
+     * check_pointer has passed their pointers. */
+    bitroof_status (*count_faults)(bitroof_context *, const br_lookup *, br_faults *tally);
+    bitroof_status (*look_up)(bitroof_context *, const br_lookup *);
+    bitroof_status (*train)(bitroof_context *, const br_lookup *, const br_backward *);
+    int64_t (*training_bytes)(const bitroof_context *, int64_t lookups, int64_t most_in_one_table);
+
+    /* How long the device takes over the operations that `work` issues. They have run before. */
+    bitroof_status (*time)(bitroof_context *, br_work *work, void *user, double *seconds);
+    bitroof_status (*probe_memory)(bitroof_context *, const br_memory_probe *);
+    bitroof_status (*probe_gather)(bitroof_context *, const br_lookup *, int variant);
+    /* Multiplies at the peak rate for a millisecond or so, and counts the operations. */
+    bitroof_status (*probe_arithmetic)(bitroof_context *, br_arithmetic, double *operations);
+} br_backend;
+
+/* Device memory that only grows. */
+typedef struct br_reserve {
+    void *memory;
+    int64_t bytes;
+} br_reserve;
+
+struct bitroof_context {
+    const br_backend *backend; /* NULL if the context could not be opened */
+    void *state;
+    br_device_info device;
+    br_error error;
+    br_reserve workspace;   /* for codes that last one call, so that all layers share them */
+    float clock_hz;         /* at the end of the last `time`, or 0 */
+    struct br_roofs *roofs; /* once bitroof_measure has needed them */
+};
+
+/* Refuses memory that the device cannot reach. NULL passes. An operation that is one call of the
+ * back end may leave this to it. */
+static inline bitroof_status br_check_pointer(bitroof_context *context, const char *name,
+                                              const void *pointer)
+{
+    const br_backend *backend = context->backend;
+    return backend->check_pointer ? backend->check_pointer(context, name, pointer) : BITROOF_OK;
+}
+
+static inline bitroof_status br_check_view_pointer(bitroof_context *context, const char *name,
+                                                   const br_view *view)
+{
+    return br_check_pointer(context, name, view->rows && view->cols ? view->data : NULL);
+}
+
+static inline void br_free_reserve(bitroof_context *context, br_reserve *reserve)
+{
+    context->backend->release(context, reserve->memory);
+    reserve->memory = NULL;
+    reserve->bytes = 0;
+}
+
+/* Growing loses the contents. */
+static inline bitroof_status br_grow_reserve(bitroof_context *context, br_reserve *reserve,
+                                             int64_t bytes)
+{
+    if (bytes <= reserve->bytes)
+        return BITROOF_OK;
+    br_free_reserve(context, reserve);
+    BR_TRY(context->backend->allocate(context, bytes, &reserve->memory));
+    reserve->bytes = bytes;
+    return BITROOF_OK;
+}
+
+/* Puts the production's output in the workspace. */
+static inline bitroof_status br_stage_production(bitroof_context *context, br_production *job)
+{
+    const br_view *in = &job->in;
+    BR_TRY(br_grow_reserve(
+        context, &context->workspace,
+        br_size_product(br_size_product(in->rows, in->cols), in->format->bits / 8)));
+    job->out = br_dense_view(context->workspace.memory, in->format->id, in->rows, in->cols);
+    return BITROOF_OK;
+}
+
+#endif

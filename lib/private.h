@@ -1,0 +1,29 @@
+/* All that the application may use of the library beyond its public API: errors, the table of
+ * element formats, the harness, result tables, and a device's memory. */
+#ifndef BR_PRIVATE_H
+#define BR_PRIVATE_H
+
+#include "core/format.h"
+#include "results/characters.h"
+#include "results/keys.h"
+#include "results/output_file.h"
+#include "results/output_kind.h"
+#include "results/report.h"
+#include "results/row.h"
+
+#include <string.h>
+
+const br_device_info *br_device_of(const bitroof_context *context);
+
+/* Where the context's calls leave their message. */
+br_error *br_error_of(bitroof_context *context);
+
+int64_t br_device_available_bytes(bitroof_context *context);
+bitroof_status br_device_allocate(bitroof_context *context, int64_t bytes, void **memory);
+void br_device_release(bitroof_context *context, void *memory);
+
+/* Either side may be a host pointer. Waits for earlier work, and for the copy. */
+bitroof_status br_device_copy(bitroof_context *context, void *to, const void *from, int64_t bytes);
+bitroof_status br_device_fill(bitroof_context *context, void *to, int byte, int64_t bytes);
+
+#endif

@@ -1,0 +1,244 @@
+/* Rows are written as they are read, so a large sweep needs no second copy in memory. */
+#include "results/report.h"
+
+#include "results/characters.h"
+#include "results/digits.h"
+
+#include <string.h>
+
+enum { MOST_CAVEATS = 50 }; /* since every row of a CSV has them all */
+
+bool br_add_caveat(br_report *report, const char *text)
+{
+    br_table *caveats = &report->caveats;
+    if (caveats->row_count >= MOST_CAVEATS)
+        text = "there are more caveats, which the files that this was made from have";
+    for (int64_t row = 0; row < caveats->row_count; row++)
+        if (strcmp(br_get_text(caveats, row, "text"), text) == 0)
+            return false;
+    br_add_row(caveats);
+    br_put_text(caveats, "text", text);
+    return true;
+}
+
+void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null)
+{
+    switch (cell->kind) {
+    case BR_INTEGER: fputs_unlocked(br_digits_of_integer(cell->integer).text, stream); break;
+    case BR_REAL: fputs_unlocked(br_digits_of_real(cell->real).text, stream); break;
+    case BR_BOOLEAN: fputs_unlocked(cell->integer ? "true" : "false", stream); break;
+    default: fputs_unlocked(null, stream); break;
+    }
+}
+
+/* Writes the characters at the start that no format escapes, and returns what follows them. */
+static const char *write_ordinary(FILE *stream, const char *text)
+{
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\' && *end != '<')
+        end++;
+    fwrite_unlocked(text, 1, (size_t)(end - text), stream);
+    return end;
+}
+
+/* A path on the command line can hold any bytes, and JSON must be valid UTF-8. Without '<', it
+ * can also stand inside a web page. */
+static void write_json_string(FILE *stream, const char *text)
+{
+    putc_unlocked('"', stream);
+    while (*(text = write_ordinary(stream, text))) {
+        uint32_t character;
+        const int length = br_decode_utf8(text, &character);
+        if (length == 0 || br_is_control(character) || character == '<')
+            fprintf(stream, "\\u%04x", length ? character : 0xFFFDu);
+        else if (character == '"' || character == '\\')
+            fprintf(stream, "\\%c", *text);
+        else
+            fwrite_unlocked(text, 1, (size_t)length, stream);
+        text += length ? length : 1;
+    }
+    putc_unlocked('"', stream);
+}
+
+static void write_json_list(FILE *stream, const char *words)
+{
+    putc_unlocked('[', stream);
+    while (*words) {
+        char word[256];
+        const int length = (int)strcspn(words, " ");
+        snprintf(word, sizeof word, "%.*s", length, words);
+        write_json_string(stream, word);
+        words += length + strspn(words + length, " ");
+        fputs(*words ? ", " : "", stream);
+    }
+    putc_unlocked(']', stream);
+}
+
+/* What comes before each column's value, laid out once for all rows. */
+typedef struct json_keys {
+    struct {
+        size_t length;
+        char text[120];
+    } columns[BR_MAX_COLUMNS];
+} json_keys;
+
+static void lay_out_keys(const br_table *table, json_keys *keys)
+{
+    for (int i = 0; i < table->column_count; i++)
+        keys->columns[i].length =
+            (size_t)snprintf(keys->columns[i].text, sizeof keys->columns[i].text,
+                             "%s\"%.100s\": ", i ? ", " : "", table->keys[i]);
+}
+
+static void write_json_row(FILE *stream, const br_table *table, const json_keys *keys, int64_t row)
+{
+    putc_unlocked('{', stream);
+    for (int column = 0; column < table->column_count; column++) {
+        const br_cell *cell = &table->columns[column][row];
+        fwrite_unlocked(keys->columns[column].text, 1, keys->columns[column].length, stream);
+        if (cell->kind == BR_TEXT)
+            (cell->is_list ? write_json_list : write_json_string)(stream, cell->text);
+        else
+            br_write_plain_cell(stream, cell, "null");
+    }
+    putc_unlocked('}', stream);
+}
+
+static void write_json_rows(FILE *stream, const char *key, const br_table *table)
+{
+    json_keys keys;
+    lay_out_keys(table, &keys);
+    fprintf(stream, ",\n \"%s\": [", key);
+    for (int64_t row = 0; row < table->row_count; row++) {
+        fputs(row ? ",\n  " : "\n  ", stream);
+        write_json_row(stream, table, &keys, row);
+    }
+    fputs("\n ]", stream);
+}
+
+static void write_json_object(FILE *stream, const char *key, const br_table *table)
+{
+    json_keys keys;
+    lay_out_keys(table, &keys);
+    fprintf(stream, ",\n \"%s\": ", key);
+    write_json_row(stream, table, &keys, 0);
+}
+
+static void write_json_caveats(FILE *stream, const br_table *caveats)
+{
+    for (int64_t row = 0; row < caveats->row_count; row++) {
+        fputs(row ? ", " : ",\n \"caveats\": [", stream);
+        write_json_string(stream, br_get_text(caveats, row, "text"));
+    }
+    fputs(caveats->row_count ? "]" : "", stream);
+}
+
+void br_write_json(FILE *stream, const br_report *report)
+{
+    fprintf(stream, "{\"schema\": %d,\n \"command\": [", BR_SCHEMA);
+    for (char *const *word = report->command; *word; word++) {
+        fputs(word == report->command ? "" : ", ", stream);
+        write_json_string(stream, *word);
+    }
+    fputs("],\n \"title\": ", stream);
+    write_json_string(stream, report->title ? report->title : "");
+    fprintf(stream, ",\n \"complete\": %s", report->incomplete ? "false" : "true");
+    write_json_caveats(stream, &report->caveats);
+    write_json_object(stream, "machine", &report->machine);
+    if (report->sweep.row_count)
+        write_json_object(stream, "sweep", &report->sweep);
+    if (report->sources.row_count)
+        write_json_rows(stream, "sources", &report->sources);
+    if (report->ceilings.row_count)
+        write_json_rows(stream, "ceilings", &report->ceilings);
+    write_json_rows(stream, "results", &report->results);
+    if (report->summary.row_count)
+        write_json_rows(stream, "summary", &report->summary);
+    fputs("}\n", stream);
+}
+
+static void write_csv_characters(FILE *stream, const char *text)
+{
+    while (*(text = write_ordinary(stream, text))) {
+        char shown[BR_SHOWN_BYTES];
+        text += br_show_character(text, shown);
+        fputs_unlocked(shown[0] == '"' ? "\"\"" : shown, stream);
+    }
+}
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
+static void start_csv_text(FILE *stream, const char *text)
+{
+    if (*text && strchr("=+-@", *text))
+        fputs("'", stream);
+    write_csv_characters(stream, text);
+}
+
+static void write_csv_text(FILE *stream, const char *text)
+{
+    const bool quoted = strpbrk(text, ",;\"");
+    fputs_unlocked(quoted ? "\"" : "", stream);
+    start_csv_text(stream, text);
+    fputs_unlocked(quoted ? "\"" : "", stream);
+}
+
+static bool is_shard(const br_report *report)
+{
+    return br_get_real(&report->sweep, 0, "shards") > 1;
+}
+
+static void end_csv_header(FILE *stream, const br_report *report)
+{
+    fprintf(stream, "%s%s%s\n", report->incomplete ? "," BR_COMPLETE_COLUMN : "",
+            is_shard(report) ? "," BR_SHARD_COLUMN : "",
+            report->caveats.row_count ? "," BR_CAVEATS_COLUMN : "");
+}
+
+static void end_csv_row(FILE *stream, const br_report *report)
+{
+    const br_table *sweep = &report->sweep, *caveats = &report->caveats;
+    fputs_unlocked(report->incomplete ? ",false" : "", stream);
+    if (is_shard(report))
+        fprintf(stream, ",%.0f/%.0f of %s", br_get_real(sweep, 0, "shard"),
+                br_get_real(sweep, 0, "shards"), br_get_text(sweep, 0, "id"));
+    for (int64_t row = 0; row < caveats->row_count; row++) {
+        fputs_unlocked(row ? BR_CAVEAT_SEPARATOR : ",\"", stream);
+        (row ? write_csv_characters : start_csv_text)(stream, br_get_text(caveats, row, "text"));
+    }
+    fputs_unlocked(caveats->row_count ? "\"\n" : "\n", stream);
+}
+
+/* Results without rows still get a header, and a shard a line that says which it is. */
+static void write_empty_csv(FILE *stream, const br_report *report)
+{
+    fputs("workload,time_s,time_lo_s,time_hi_s", stream);
+    end_csv_header(stream, report);
+    if (is_shard(report)) {
+        fputs(",,,", stream);
+        end_csv_row(stream, report);
+    }
+}
+
+void br_write_csv(FILE *stream, const br_report *report)
+{
+    const br_table *table = &report->results;
+    if (table->row_count == 0) {
+        write_empty_csv(stream, report);
+        return;
+    }
+    for (int column = 0; column < table->column_count; column++)
+        fprintf(stream, "%s%s", column ? "," : "", table->keys[column]);
+    end_csv_header(stream, report);
+    for (int64_t row = 0; row < table->row_count; row++) {
+        for (int column = 0; column < table->column_count; column++) {
+            const br_cell *cell = &table->columns[column][row];
+            if (column)
+                putc_unlocked(',', stream);
+            if (cell->kind == BR_TEXT)
+                write_csv_text(stream, cell->text);
+            else
+                br_write_plain_cell(stream, cell, "");
+        }
+        end_csv_row(stream, report);
+    }
+}

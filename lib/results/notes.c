@@ -1,0 +1,28 @@
+#include "results/notes.h"
+
+#include "core/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SEPARATOR "; "
+
+void br_add_note(br_notes *notes, const char *format, ...)
+{
+    char note[sizeof notes->text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    if (!strstr(notes->text, note))
+        br_append_text(notes->text, sizeof notes->text, SEPARATOR, "%s", note);
+}
+
+int br_skip_note(const char **notes)
+{
+    const char *end = strstr(*notes, SEPARATOR);
+    const size_t length = end ? (size_t)(end - *notes) : strlen(*notes);
+    *notes += length + (end ? strlen(SEPARATOR) : 0);
+    return (int)length;
+}

@@ -1,0 +1,15 @@
+/* A row's `notes`: remarks with "; " between them. */
+#ifndef BR_RESULTS_NOTES_H
+#define BR_RESULTS_NOTES_H
+
+typedef struct br_notes {
+    char text[512];
+} br_notes;
+
+/* Adds a note, unless it is there already. */
+__attribute__((format(printf, 2, 3))) void br_add_note(br_notes *notes, const char *format, ...);
+
+/* Moves *notes past its first note, and returns the length of that. */
+int br_skip_note(const char **notes);
+
+#endif

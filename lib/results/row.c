@@ -1,0 +1,120 @@
+#include "results/row.h"
+
+#include "core/backend.h"
+#include "core/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#define NOISY_HALF_WIDTH 0.05
+#define ABOVE_ROOF 1.03 /* roofs are measurements too */
+#define CLOCK_LIMIT_S 2e-6
+#define THROTTLED_SHARE 0.9
+
+const char *const br_cache_mode_names[BR_CACHE_MODE_COUNT] = {"hot", "rotate", "flush"};
+
+const char *const br_doubt_notes[BR_DOUBT_COUNT] = {
+    [BR_ONE_SAMPLE] = "one sample, because a call lasts over 10 s",
+    [BR_FEW_SAMPLES] = "too few samples for a 95% interval, so raise the time limit",
+    [BR_NOISY] = "noisy: the median is not known to within 5%",
+    [BR_THROTTLED] = "throttled: the GPU's clock was under 90% of its peak",
+    [BR_ABOVE_ROOF] = "above the roof, so check the buffers, the flops and the threads",
+    [BR_SMALL_ROTATION] = "the rotating size is too small to leave the cache",
+    [BR_SHORT_FOR_CLOCK] = "short for the clock, and flush cannot batch calls"};
+
+void br_put_target(br_table *table, const br_device_info *device)
+{
+    br_put_text(table, "device", device->id);
+    br_put_text(table, "isa", device->isa);
+    br_put_count(table, "threads", device->threads);
+}
+
+void br_describe_machine(br_table *machine, const br_device_info *device)
+{
+    char date[32];
+    struct tm utc;
+    struct utsname system = {0};
+    const time_t now = time(NULL);
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
+    uname(&system);
+    br_add_row(machine);
+    br_put_text(machine, "version", bitroof_version());
+    br_put_text(machine, "date", date);
+    br_put_printf(machine, "system", "%s %s %s", system.sysname, system.release, system.machine);
+    bitroof_context *host;
+    const bitroof_status status = bitroof_context_create(&host, NULL);
+    machine->out_of_memory |= status == BITROOF_OUT_OF_MEMORY;
+    if (status == BITROOF_OK) {
+        br_put_text(machine, "cpu", host->device.name);
+        br_put_text(machine, "best_isa", host->device.isa);
+        br_put_integer(machine, "usable_threads", host->device.threads);
+    }
+    bitroof_context_destroy(host);
+    br_put_text(machine, "device_name", device ? device->name : NULL);
+    br_put_count(machine, "last_level_cache_bytes", device ? br_last_cache_bytes(device) : 0);
+}
+
+static double roof_share(const br_measurement *of)
+{
+    return of->roofs ? br_roof_time_s(of->roofs, of->cost, of->cache, of->timing->footprint_bytes) /
+                           of->timing->time_s.median
+                     : NAN;
+}
+
+bool br_has_doubt(const br_measurement *measurement, br_doubt doubt)
+{
+    const br_timing *timing = measurement->timing;
+    const br_device_info *device = measurement->device;
+    const br_estimate time_s = timing->time_s;
+    const bool has_interval = timing->samples >= BR_SAMPLES_FOR_INTERVAL;
+    switch (doubt) {
+    case BR_ONE_SAMPLE: return timing->samples == 1;
+    case BR_FEW_SAMPLES: return timing->samples > 1 && !has_interval;
+    case BR_NOISY:
+        return has_interval && time_s.high - time_s.low > 2 * NOISY_HALF_WIDTH * time_s.median;
+    case BR_THROTTLED:
+        return timing->clock_hz > 0 && timing->clock_hz < THROTTLED_SHARE * device->peak_clock_hz;
+    case BR_ABOVE_ROOF: return roof_share(measurement) > ABOVE_ROOF;
+    case BR_SMALL_ROTATION:
+        return measurement->cache == BR_ROTATE &&
+               timing->footprint_bytes < 2 * br_last_cache_bytes(device);
+    case BR_SHORT_FOR_CLOCK: return measurement->cache == BR_FLUSH && time_s.median < CLOCK_LIMIT_S;
+    default: return false;
+    }
+}
+
+br_conditions br_label_conditions(const br_device_info *device, br_cache_mode cache,
+                                  const br_measure_options *options)
+{
+    br_conditions label = {""};
+    if (!br_is_gpu(device))
+        br_append_text(label.text, sizeof label.text, "", " threads=%d", device->threads);
+    br_append_text(label.text, sizeof label.text, "", "%s cache=%s",
+                   options->with_launches ? " no_cuda_graph" : "", br_cache_mode_names[cache]);
+    if (cache == BR_ROTATE && options->rotating_bytes)
+        br_append_text(label.text, sizeof label.text, "", " rotating_size=%" PRId64,
+                       options->rotating_bytes);
+    return label;
+}
+
+void br_put_measurement(br_table *table, const br_measurement *measurement)
+{
+    const br_cost *cost = measurement->cost;
+    const br_timing *timing = measurement->timing;
+    const int64_t bytes = cost->read_bytes + cost->written_bytes;
+    br_put_target(table, measurement->device);
+    br_put_text(table, "cache", br_cache_mode_names[measurement->cache]);
+    br_put_real(table, "time_s", timing->time_s.median);
+    br_put_real(table, "time_lo_s", timing->time_s.low);
+    br_put_real(table, "time_hi_s", timing->time_s.high);
+    br_put_integer(table, "samples", timing->samples);
+    br_put_real(table, "clock_hz", timing->clock_hz > 0 ? timing->clock_hz : NAN);
+    br_put_integer(table, "bytes", bytes);
+    br_put_integer(table, "flops", (int64_t)cost->flops);
+    br_put_real(table, "bytes_per_s", (double)bytes / timing->time_s.median);
+    br_put_real(table, "flops_per_s", cost->flops / timing->time_s.median);
+    br_put_integer(table, "footprint_bytes", timing->footprint_bytes);
+    br_put_real(table, "roof_share", roof_share(measurement));
+}
