@@ -5,6 +5,7 @@ project(bitroof VERSION ${version} LANGUAGES C)
 
 option(BITROOF_COMMAND "Build the bitroof command, which needs the libraries of cmake/dependencies.cmake" ON)
 option(BITROOF_CUDA "Build the CUDA module where nvcc is found" ON)
+option(BITROOF_NATIVE "Build only the kernels that this CPU runs best, and no CUDA module" OFF)
 option(BITROOF_TESTS "Build the tests, which need cmocka" OFF)
 option(BITROOF_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BITROOF_FUZZ "Instrument the readers for libFuzzer, as `make fuzz` does" OFF)
@@ -53,7 +54,7 @@ target_link_libraries(bitroof_shared PRIVATE ${library_links})
 target_link_options(bitroof_shared PRIVATE
                     -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
-if(BITROOF_CUDA AND NOT BITROOF_SANITIZE)
+if(BITROOF_CUDA AND NOT BITROOF_SANITIZE AND NOT BITROOF_NATIVE)
     include(cmake/cuda.cmake)
 endif()
 

@@ -4,11 +4,12 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 
-# $(call compile,FOLDER,CMAKE FLAGS)
+# $(call compile,FOLDER,CMAKE FLAGS,TARGET)
 define compile
 	@echo "Building in $(1)"
-	@cmake -S . -B $(1) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(2) $(CMAKE_FLAGS) >/dev/null
-	@cmake --build $(1) -j $(JOBS) -- -s
+	@cmake -S . -B $(1) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF -DBITROOF_NATIVE=OFF \
+	    $(2) $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(1) -j $(JOBS) --target $(or $(3),all) -- -s
 endef
 
 .PHONY: build run test test-packages test-emulated baselines bench-peers bench-chain gpu-bundle fuzz lint format clean
@@ -17,7 +18,10 @@ build:
 	@scripts/need.sh build
 	$(call compile,build,)
 
-run: build
+# Before the first `make build`, this builds only the command, with this CPU's best kernels.
+run:
+	@scripts/need.sh build
+	$(call compile,build,-DBITROOF_NATIVE=$(if $(wildcard build/libbitroof.so),OFF,ON),bitroof)
 	build/bitroof roofline --model llama-3.1-8b --M 1,16 --recipe rowwise --measure --max-time 0.5
 
 test: export BITROOF_TEST_CACHE = $(CURDIR)/build/test-cache

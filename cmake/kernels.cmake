@@ -13,6 +13,18 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(kernel_builds neon neon_int16 neon_dot)
 endif()
 
+# Each family of x86 builds is complete without the other.
+if(BITROOF_NATIVE AND "avx512" IN_LIST kernel_builds)
+    file(STRINGS /proc/cpuinfo has_avx512 REGEX "avx512vl" LIMIT_COUNT 1)
+    set(unneeded avx512)
+    if(has_avx512)
+        set(unneeded avx2)
+    endif()
+    list(FILTER kernel_builds EXCLUDE REGEX ${unneeded})
+    string(TOUPPER BR_WITHOUT_${unneeded} macro)
+    set_source_files_properties(lib/cpu/kernels.c PROPERTIES COMPILE_DEFINITIONS ${macro})
+endif()
+
 set(neon_sources ${all_kernels})
 set(neon_macros BR_SIMD_NEON)
 

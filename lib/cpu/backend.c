@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Loose enough for fp32 sums in any order, and tight enough that one missing term shows. */
 #define FP32_SUM_ERROR 0x1p-20
@@ -46,12 +47,14 @@ static bitroof_status capped_features(br_error *error, bitroof_isa cap, unsigned
     if (!br_isa_features(cap, &name, &needed, &allowed))
         return br_invalid(error, "options: %d is not a bitroof_isa", (int)cap);
     *features = br_cpu_features();
-    if ((*features & needed) != needed) {
-        br_kernels unused;
+    br_kernels unused;
+    if ((*features & needed) != needed)
         return br_fail(error, BITROOF_NO_DEVICE, "this CPU lacks %s; the best that it has is %s",
                        name, br_select_kernels(*features, &unused));
-    }
     *features &= allowed;
+    if (needed && strcmp(br_select_kernels(*features, &unused), name) != 0)
+        return br_fail(error, BITROOF_NO_DEVICE,
+                       "this build has no %s kernels; `make build` adds them", name);
     return BITROOF_OK;
 }
 

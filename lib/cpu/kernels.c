@@ -25,9 +25,11 @@ static const struct {
     installer *install;
 } builds[] = {
     {"scalar", 0, br_install_reference},
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(BR_WITHOUT_AVX2)
     {"avx2", AVX2, br_install_avx2},
     {"avx2", AVX2, br_install_avx2_int16},
+#endif
+#if defined(__x86_64__) && !defined(BR_WITHOUT_AVX512)
     {"avx512", AVX512, br_install_avx512},
     {"avx512", AVX512, br_install_avx512_int16},
     {"avx512", AVX512_VNNI, br_install_avx512_vnni},

@@ -37,7 +37,7 @@ static bitroof_status find_module(char path[PATH_MAX], br_error *error)
             return BITROOF_OK;
     return br_fail(error, BITROOF_NO_DEVICE,
                    "there is no CUDA module: " BR_CUDA_MODULE_FILE
-                   " is not in %.400s; build bitroof "
+                   " is not in %.400s; run `make build` "
                    "with nvcc on the PATH",
                    folder);
 }
