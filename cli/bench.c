@@ -18,7 +18,8 @@ const br_flag br_measure_flags[] = {
      .help =
          "Take share I of N, counting from 0, or with auto that of this task in a Slurm job array. "
          "`bitroof report` merges the shares."},
-    {"resume", NULL, .help = "Keep the rows that --output already holds, and add only the others."},
+    {"resume", NULL, "Keep the rows that --output already holds, and add only the others.",
+     BR_INTO(switch, output.resume)},
     {"cache", "MODE,..",
      .help = "rotate (the default) cycles through buffers that outgrow the cache, hot reuses "
              "one set, and flush evicts before each call."},
@@ -27,7 +28,8 @@ const br_flag br_measure_flags[] = {
              "last-level cache."},
     {"max-time", "SECONDS", .help = "How long to sample each timing. The default is 1."},
     {"seed", "N", .help = "Of the random inputs. The default is 0."},
-    {"dry-run", NULL, .help = "Say how many rows, how much memory and how long it would take."},
+    {"dry-run", NULL, "Say how many rows, how much memory and how long it would take.",
+     BR_INTO(switch, output.dry_run)},
     {0}};
 
 const br_flag *const br_timing_flags = br_measure_flags + 2; /* past --shard and --resume */

@@ -226,6 +226,9 @@ static bitroof_status run_sweep(br_run *run, br_tbe_sweep *sweep)
 
 static bitroof_status run_bench_tbe(br_run *run)
 {
+    const char *config = br_value(run->arguments, "dump-config");
+    if (config && !only_prints_config(run->arguments))
+        BR_TRY(br_claim_output("--dump-config", config, &br_workload_output, &run->error));
     br_tbe_sweep sweep = {0};
     const bitroof_status status = run_sweep(run, &sweep);
     br_close_tbe(sweep.session);

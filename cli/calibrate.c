@@ -12,10 +12,10 @@ static const br_flag flags[] = {
      BR_INTO(list, target.threads)},
     {"isa", "ISA,..", "Instruction sets: scalar, avx2, avx512 or neon. The default is the best.",
      BR_INTO(list, target.isas), BR_AMONG(br_isa_names, "instruction set")},
-    {"json", NULL, .help = "Print JSON instead of text."},
+    {"json", NULL, "Print JSON instead of text.", BR_INTO(switch, output.json)},
     {"output", "FILE",
-     .help =
-         "Also write a .json device file, for --device on another machine, or an .html report."},
+     "Also write a .json device file, for --device on another machine, or an .html report.",
+     BR_INTO(text, output.path)},
     {0}};
 
 static void add_roof_row(br_table *table, const br_target *target, const char *roof)

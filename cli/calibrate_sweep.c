@@ -6,7 +6,8 @@ const br_flag br_fit_sweep_flags[] = {
     {"max-time", "SECONDS", .help = "How long --fit samples each timing. The default is 0.05."},
     {"rotating-size", "BYTES",
      .help = "What --fit cycles through. The default is four times the last-level cache."},
-    {"dry-run", NULL, .help = "Say how much memory and time --fit would take."},
+    {"dry-run", NULL, "Say how much memory and time --fit would take.",
+     BR_INTO(switch, output.dry_run)},
     {0}};
 
 /* Every range of M gets small and large, wide and deep weights. A CPU's largest are left out where

@@ -40,7 +40,7 @@ static bitroof_status read_threshold(const br_arguments *arguments, double *thre
 
 static bool is_unfinished(const br_saved_report *file)
 {
-    return file->report.incomplete || file->is_outdated;
+    return file->report.incomplete || file->unfinished;
 }
 
 static void list_sources(const br_saved_reports sides[BR_SIDES], br_table *sources)
@@ -225,8 +225,8 @@ static void pass_on_caveats(const br_saved_reports *files, const char *side)
         const br_table *caveats = &file->report.caveats;
         for (int64_t row = 0; row < caveats->row_count; row++)
             br_caveat("in %s, %s", side, br_get_text(caveats, row, "text"));
-        if (file->is_outdated)
-            br_caveat(BR_OUTDATED_CAVEAT, file->path, br_unfinished_path(file->path).text);
+        if (file->unfinished)
+            br_caveat(BR_OUTDATED_CAVEAT, file->path, file->unfinished);
     }
 }
 

@@ -201,7 +201,7 @@ static void print_as_markdown(const br_run *run)
 
 void br_print_comparison(const br_run *run)
 {
-    const bool as_markdown = br_value(run->arguments, "markdown") && !run->prints_for_page;
+    const bool as_markdown = run->sink.markdown;
     (as_markdown ? print_as_markdown : print_as_text)(run);
 }
 

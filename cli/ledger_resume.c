@@ -131,7 +131,7 @@ static bitroof_status check_shard(const br_ledger *ledger, const br_table *earli
 static bitroof_status read_earlier(const br_ledger *ledger, const char *path, br_report *earlier)
 {
     br_run *run = ledger->run;
-    if (!br_holds_content(path))
+    if (!path || !br_holds_content(path))
         return BITROOF_OK;
     const bitroof_status status = br_read_report(path, earlier, &run->error);
     if (status != BITROOF_OK)
@@ -148,8 +148,8 @@ static bitroof_status resume(br_ledger *ledger, const br_report *output,
                              const br_report *unfinished, const br_table *listed)
 {
     br_run *run = ledger->run;
-    const bool is_beside = *run->unfinished.text;
-    const char *path = is_beside ? run->unfinished.text : br_resumable_path(run);
+    const bool is_beside = run->unfinished;
+    const char *path = is_beside ? run->unfinished : br_resumable_path(run);
     const br_report *latest = is_beside ? unfinished : output;
     if (is_beside || !output->results.row_count) /* nothing below vouches for the file then */
         BR_TRY(br_check_replaceable(br_resumable_path(run), &br_result_output, &run->error));
@@ -175,7 +175,7 @@ bitroof_status br_read_earlier_output(br_ledger *ledger, const br_table *listed)
     br_report output = {0}, unfinished = {0};
     bitroof_status status = read_earlier(ledger, path, &output);
     if (status == BITROOF_OK)
-        status = read_earlier(ledger, run->unfinished.text, &unfinished);
+        status = read_earlier(ledger, run->unfinished, &unfinished);
     if (status == BITROOF_OK && resumes)
         status = resume(ledger, &output, &unfinished, listed);
     br_free_report(&output);

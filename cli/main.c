@@ -4,8 +4,8 @@
 #include "cli/output.h"
 #include "io/json.h"
 #include "report/terminal.h"
-#include "results/shortage.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -37,6 +37,15 @@ static int exit_status_of(bitroof_status status)
     case BITROOF_OUT_OF_MEMORY: return 2;
     default: return status == BR_INTERRUPTED ? 128 + br_interrupting_signal() : 3;
     }
+}
+
+/* Fails if anything written to stdout was lost. */
+static bitroof_status flush_stdout(br_error *error)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return BITROOF_OK;
+    return br_fail(error, BITROOF_SYSTEM_ERROR, "cannot write to standard output: %s",
+                   strerror(errno));
 }
 
 /* Moves *words past the command's one or two words. */
@@ -76,7 +85,19 @@ static bitroof_status show_help(char *const *words, br_error *error)
         br_print_help(command);
     else
         br_print_overview(commands, BR_COUNT(commands));
-    return br_flush_stdout(error);
+    return flush_stdout(error);
+}
+
+static const br_run *printed;
+
+static void print_run(const br_sink *sink, G_GNUC_UNUSED const br_report *report)
+{
+    br_print_as(printed->command, printed, sink, false);
+}
+
+static void conclude_run(const br_sink *sink, G_GNUC_UNUSED const br_report *report)
+{
+    br_print_as(printed->command, printed, sink, true);
 }
 
 /* Rows that were finished are delivered even when the run then fails. */
@@ -92,7 +113,9 @@ static bitroof_status run_command(const br_command *command, char *const *words,
         return status;
     run->stopped_early = status != BITROOF_OK && !run->fails_by_verdict;
     run->report.incomplete |= run->stopped_early;
-    BR_TRY(br_deliver(run));
+    printed = run;
+    BR_TRY(br_deliver(run, &(br_text_form){print_run, conclude_run}));
+    BR_TRY(flush_stdout(&run->error));
     return status;
 }
 
@@ -104,16 +127,16 @@ static bitroof_status dispatch(char *const *words, br_run *run)
         return show_help(words, &run->error);
     if (strcmp(*words, "--version") == 0) {
         printf("bitroof %s\n", bitroof_version());
-        return br_flush_stdout(&run->error);
+        return flush_stdout(&run->error);
     }
     if (strcmp(*words, "--man") == 0) {
         br_print_man_page(commands, BR_COUNT(commands));
-        return br_flush_stdout(&run->error);
+        return flush_stdout(&run->error);
     }
     if (strcmp(*words, "--completion") == 0 || strncmp(*words, "--completion=", 13) == 0) {
         const char *equals = strchr(*words, '='), *shell = equals ? equals + 1 : words[1];
         BR_TRY(br_print_completion(commands, BR_COUNT(commands), shell, &run->error));
-        return br_flush_stdout(&run->error);
+        return flush_stdout(&run->error);
     }
     const br_command *command;
     BR_TRY(find_command(&words, &command, &run->error));
@@ -139,10 +162,8 @@ int main(int argc, char **argv)
     br_open_console(&run->report);
     br_watch_json_memory(give_up);
     bitroof_status status = dispatch(argv + (argc > 0), run);
-    if (br_had_shortage())
-        status = br_no_memory(&run->error);
     if (status != BITROOF_OK)
         br_tell_failure(&arguments, &run->error);
-    br_free_report(&run->report);
+    br_free_run(run);
     return exit_status_of(status);
 }

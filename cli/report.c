@@ -35,8 +35,8 @@ static void tell_caveats(br_report *report, const br_saved_reports *files)
             br_caveat("%s: %s", br_get_text(sources, row, "file"),
                       br_get_text(sources, row, "gaps"));
     for (const br_saved_report *file = files->items; file < files->items + files->count; file++)
-        if (file->is_outdated)
-            br_caveat(BR_OUTDATED_CAVEAT, file->path, br_unfinished_path(file->path).text);
+        if (file->unfinished)
+            br_caveat(BR_OUTDATED_CAVEAT, file->path, file->unfinished);
 }
 
 static bitroof_status run_report(br_run *run)
@@ -171,7 +171,7 @@ static void conclude_first_part(const br_run *run)
         return;
     part->arguments = run->arguments;
     if (part->command && !br_report_ran_out_of_memory(&part->report))
-        br_print_as(part->command, part, true);
+        br_print_as(part->command, part, &run->sink, true);
     br_free_report(&part->report);
     free(part);
 }
@@ -188,7 +188,7 @@ static void print_part(const br_run *run, int64_t source, cursor *next)
         br_print_paragraph(stdout, 0, "%s has no rows to show.",
                            br_get_text(sources, source, "file"));
     else if (part->command)
-        br_print_as(part->command, part, false);
+        br_print_as(part->command, part, &run->sink, false);
     else
         print_any_rows(part);
     if (*br_get_text(sources, source, "gaps")) {

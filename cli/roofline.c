@@ -116,7 +116,7 @@ static bitroof_status add_subject(roofline *job, const br_subject *subject, int 
 /* Rows that only a missing column tells apart would pass for one another. */
 static bitroof_status check_outfile(const roofline *job, int64_t subjects)
 {
-    if (subjects * job->request.recipe_count == 1 || !br_writes_torchao_csv(job->run->arguments))
+    if (subjects * job->request.recipe_count == 1 || job->run->output.form != BR_FORM_TORCHAO_CSV)
         return BITROOF_OK;
     return br_invalid(&job->run->error, "--outfile: torchao's CSV has no column for the recipe or "
                                         "the device; give one of each, or use --output FILE.csv");

@@ -101,7 +101,8 @@ bitroof_status br_check_chrome_traces(const br_arguments *arguments, const br_tb
         if (br_ends_with(path.text, ".gz"))
             return br_invalid(arguments->error,
                               "--bench-trace-url: the trace is plain JSON, so leave out .gz");
-        BR_TRY(br_claim_output(arguments, "bench-trace-url", path.text, &br_timeline_output));
+        BR_TRY(
+            br_claim_output("--bench-trace-url", path.text, &br_timeline_output, arguments->error));
     }
     return BITROOF_OK;
 }

@@ -16,10 +16,11 @@ enum { REPEATS_FOR_S = 30 };
 
 static const br_flag flags[] = {
     {"output", "FILE",
-     .help = "Write the config to a .json or .yaml file, and print the fit instead. An .html file "
-             "gets a "
-             "report of the fit."},
-    {"json", NULL, .help = "Print the fit as JSON."},
+     "Write the config to a .json or .yaml file, and print the fit instead. An .html file "
+     "gets a "
+     "report of the fit.",
+     BR_INTO(text, output.path)},
+    {"json", NULL, "Print the fit as JSON.", BR_INTO(switch, output.json)},
     {"tbe-num-tables", "T", .help = "For a trace that does not state its shape."},
     {"tbe-batch-size", "B", .help = "The same. One of the two is enough."},
     {"tbe-embedding-dim", "D",

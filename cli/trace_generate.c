@@ -9,10 +9,10 @@
 #include <math.h>
 
 static const br_flag flags[] = {
-    {"output", "FILE", .help = "The .pt or .pt.gz file to write."},
+    {"output", "FILE", "The .pt or .pt.gz file to write.", BR_INTO(text, output.path)},
     {"seed", "N", .help = "The same seed gives the same file. The default is 0."},
     {"indices-only", NULL, .help = "Write one tensor, not (indices, offsets, lengths)."},
-    {"json", NULL, .help = "Print JSON instead of text."},
+    {"json", NULL, "Print JSON instead of text.", BR_INTO(switch, output.json)},
     {0}};
 
 #define ONE_BAG "tbe-pooling-size tbe-num-tables=1 tbe-batch-size=1 indices-only"

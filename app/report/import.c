@@ -418,11 +418,9 @@ bitroof_status br_read_report(const char *path, br_report *report, br_error *err
     return status;
 }
 
-br_path br_unfinished_path(const char *path)
+char *br_unfinished_path(const char *path)
 {
-    br_path beside;
-    snprintf(beside.text, sizeof beside.text, "%s.partial", path);
-    return beside;
+    return g_strconcat(path, ".partial", NULL);
 }
 
 /* False without memory. A file that is not there counts as new, and fails when it is read. */
@@ -453,8 +451,9 @@ static bitroof_status add_file(const char *path, br_saved_reports *list, br_erro
         return br_no_memory(error);
     list->items = grown;
     br_saved_report *saved = &grown[list->count++];
-    *saved = (br_saved_report){.path = strdup(path),
-                               .is_outdated = br_holds_content(br_unfinished_path(path).text)};
+    *saved = (br_saved_report){.path = strdup(path), .unfinished = br_unfinished_path(path)};
+    if (!br_holds_content(saved->unfinished))
+        g_clear_pointer(&saved->unfinished, g_free);
     return saved->path ? br_read_report(path, &saved->report, error) : br_no_memory(error);
 }
 
@@ -492,6 +491,7 @@ void br_free_reports(br_saved_reports *list)
 {
     for (int64_t i = 0; i < list->count; i++) {
         free(list->items[i].path);
+        g_free(list->items[i].unfinished);
         br_free_report(&list->items[i].report);
     }
     free(list->items);

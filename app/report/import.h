@@ -5,18 +5,20 @@
 #include "io/folder.h"
 #include "private.h"
 
+#include <glib.h>
+
 /* From JSON, CSV or a page. The report has no command and no title of its own: `sources` has them,
  * with the path and the machine. Messages start with the path. Free it even after a failure. */
 bitroof_status br_read_report(const char *path, br_report *report, br_error *error);
 
 /* Where a sweep keeps its rows, as JSON, while `path` still holds those of an earlier run. */
-br_path br_unfinished_path(const char *path);
+char *br_unfinished_path(const char *path);
 
 #define BR_OUTDATED_CAVEAT "%s holds an earlier run, and the unfinished one since is in %s"
 
 typedef struct br_saved_report {
     char *path;
-    bool is_outdated; /* a later run into the same file has not finished */
+    char *unfinished; /* where a later run into the same file has got to, or NULL */
     br_report report;
 } br_saved_report;
 

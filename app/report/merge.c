@@ -130,7 +130,7 @@ static bitroof_status gather_shards(const br_saved_reports *files, int64_t first
         if (states[index] != MISSING)
             return br_invalid(error, "%s: another file is shard %" PRId64 " of this sweep too",
                               files->items[i].path, index);
-        states[index] = shard->incomplete || files->items[i].is_outdated ? UNFINISHED : WHOLE;
+        states[index] = shard->incomplete || files->items[i].unfinished ? UNFINISHED : WHOLE;
         append_rows(results, &shard->results, NULL);
         append_rows(&part->sources, &shard->sources, NULL);
         append_caveats(part, &shard->caveats, NULL);

@@ -6,8 +6,25 @@
 #include "io/folder.h"
 #include "report/text.h"
 
+typedef struct br_output_options {
+    const char *path; /* of --output. NULL once it has become one of the run's `files` */
+    const char *flag; /* --output, as it was spelled */
+    enum {
+        BR_FORM_BY_ENDING,
+        BR_FORM_CSV_BY_DEFAULT, /* the upstream scripts write CSV whatever the file is called */
+        BR_FORM_TORCHAO_CSV
+    } form;
+    bool export_csv, plot; /* FBGEMM's way to ask for files, which go into `folder` */
+    const char *folder;
+    bool json;    /* the sink gets JSON in place of text */
+    bool dry_run; /* no file is written, and the text is the title alone */
+    bool is_sweep, resume;
+} br_output_options;
+
+/* A file that gets the report. */
 typedef struct br_result_file {
-    const char *flag, *path;
+    const char *flag;
+    char *path;
     br_writer *write;
     bool holds_earlier_run; /* so only a finished run replaces it */
 } br_result_file;
@@ -18,12 +35,14 @@ typedef struct br_run {
     br_error error;
     br_report report;
     char title[512]; /* above the text form */
+
+    br_output_options output;
+    br_sink sink;
     int file_count;
     br_result_file files[3]; /* of --output, --export-csv and --plot */
-    br_path unfinished;      /* gets the rows meanwhile, if the first file holds an earlier run */
+    char *unfinished; /* gets the rows meanwhile, if the first file holds an earlier run; or NULL */
     bool stopped_early;
     bool fails_by_verdict; /* the status judges the results, which are complete */
-    bool prints_for_page;
 } br_run;
 
 #endif
