@@ -147,7 +147,7 @@ static bitroof_status choose_layers(br_arguments *arguments, bool on_gpu, br_lay
                             layers, arguments->error);
 }
 
-static bitroof_status check_shapes(const br_layers *layers, const br_linear_recipe *recipe,
+static bitroof_status check_shapes(const br_layers *layers, const br_recipe *recipe,
                                    br_error *error)
 {
     for (int64_t i = 0; i < layers->count; i++) {
@@ -169,7 +169,7 @@ static bitroof_status check_variants(const linear_sweep *sweep, br_error *error)
         return br_fail(error, BITROOF_UNSUPPORTED,
                        "%s cannot train in fp8: it has no fp8 arithmetic", device->name);
     for (int i = 0; i < sweep->variants.count; i++)
-        BR_TRY(check_shapes(&sweep->layers, &br_linear_recipes[sweep->variants.items[i].recipe],
+        BR_TRY(check_shapes(&sweep->layers, br_linear_recipes[sweep->variants.items[i].recipe],
                             error));
     return BITROOF_OK;
 }

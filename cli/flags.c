@@ -9,7 +9,7 @@
 
 static br_names flag_names(const br_arguments *arguments)
 {
-    return (br_names){arguments->flags, sizeof arguments->flags[0], arguments->count};
+    return (br_names)BR_NAMES_FROM(arguments->flags, arguments->count);
 }
 
 static bool looks_like_flag(const char *word)

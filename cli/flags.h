@@ -37,7 +37,7 @@ typedef enum br_flag_kind {
 #define BR_READ_BY(reader, member) .read = (reader), .offset = offsetof(br_options, member)
 
 /* The names that a choice or a list takes, and what one of them is called. */
-#define BR_AMONG(array, noun) .names = {array, sizeof(array)[0], BR_COUNT(array)}, .what = (noun)
+#define BR_AMONG(array, noun) .names = BR_NAMES_FROM(array, BR_COUNT(array)), .what = (noun)
 
 /* A table of these ends with a NULL name. */
 typedef struct br_flag {

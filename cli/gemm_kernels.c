@@ -85,7 +85,7 @@ static bitroof_status refuse_unused_flags(const br_arguments *arguments, const b
 bitroof_status br_choose_kernels(const br_arguments *arguments, br_gemm_sweep *sweep)
 {
     br_list kernels;
-    const br_names names = {br_recipes, sizeof(br_recipe), BR_INFERENCE_RECIPE_COUNT};
+    const br_names names = BR_SERVING_RECIPES;
     BR_TRY(br_name_list(arguments, "kernels", NULL, names, "kernel", &kernels));
     if (kernels.count == 0)
         for (int recipe = BR_RECIPE_BF16; recipe < BR_INFERENCE_RECIPE_COUNT; recipe++)

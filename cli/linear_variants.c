@@ -1,4 +1,5 @@
 #include "cli/linear_variants.h"
+#include "catalog/recipe.h"
 
 #include "catalog/scheme.h"
 #include "cli/command.h"
@@ -86,8 +87,7 @@ static bitroof_status read_numbers(const br_arguments *arguments, bitroof_linear
 static bitroof_status read_choices(const br_arguments *arguments, bool on_gpu, choices *chosen)
 {
     static const char *const truths[] = {"False", "True"};
-    const br_names quantized = {br_linear_recipes, sizeof *br_linear_recipes,
-                                BITROOF_LINEAR_UNQUANTIZED};
+    const br_names quantized = BR_QUANTIZED_LAYERS;
     BR_TRY(br_name_list(arguments, "recipe", "tensorwise", quantized, "training recipe",
                         &chosen->recipes));
     for (int tensor = 0; tensor < BR_SCALERS; tensor++)
@@ -118,7 +118,7 @@ static bitroof_status refuse_unused(const br_arguments *arguments, const choices
                 arguments, type_flags[tensor],
                 br_invalid(error, "%s scaling needs --recipe tensorwise; %s is always dynamic",
                            any_delayed ? "delayed" : "static",
-                           br_linear_recipes[chosen->recipes.items[0]].name));
+                           br_linear_recipes[chosen->recipes.items[0]]->name));
     }
     if (br_value(arguments, "static-scale") && !any_static)
         return br_invalid(

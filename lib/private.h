@@ -1,9 +1,11 @@
-/* All that the application may use of the library beyond its public API: errors, the table of
- * element formats, the harness, result tables, and a device's memory. */
+/* All that the application may use of the library beyond its public API: errors, the tables of
+ * formats and recipes, the harness, result tables, and a device's memory. */
 #ifndef BR_PRIVATE_H
 #define BR_PRIVATE_H
 
 #include "core/format.h"
+#include "core/product.h"
+#include "ops/recipe.h"
 #include "results/characters.h"
 #include "results/keys.h"
 #include "results/output_file.h"

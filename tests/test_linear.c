@@ -83,7 +83,8 @@ static void assert_stored_recipe(const target *on, bitroof_linear *layer, const 
             snprintf(name, sizeof name, "%s.%s.%s.%s", input, recipe, tensor_names[result],
                      tensor_names[side.tensor]);
             const bitroof_matrix codes =
-                stored(file, layer->recipe->formats[side.tensor], "%s.q", name);
+                stored(file, br_training_operand(layer->recipe, side.tensor, BR_STRAIGHT)->format,
+                       "%s.q", name);
             assert_int_equal(!codes.data, !s.operands[side.tensor][side.way].scales);
             if (codes.data)
                 assert_stored_operand(on, &s, side, &codes, stored(file, 0, "%s.s", name).data);
@@ -131,9 +132,10 @@ static void assert_stored_step(const target *on, bitroof_linear *layer, int inde
     run_step(layer, &s);
     for (int tensor = X; tensor <= DY; tensor++) {
         const char *name = cases[types[tensor]];
-        const bitroof_matrix codes = slice(
-            stored(file, layer->recipe->formats[tensor], "%s.q%s", name, tensor_names[tensor]),
-            index);
+        const bitroof_matrix codes =
+            slice(stored(file, br_training_operand(layer->recipe, tensor, BR_STRAIGHT)->format,
+                         "%s.q%s", name, tensor_names[tensor]),
+                  index);
         const float *factors = slice(stored(file, 0, "%s.s", name), index).data;
         for (br_way way = BR_STRAIGHT; way < BR_WAYS; way++)
             assert_stored_operand(on, &s, (struct side){tensor, way}, &codes, factors + tensor);

@@ -117,8 +117,9 @@ static void saturated_values_are_counted(void **state)
                 const br_view view = values_of(&s.m[tensor]);
                 fill_awkward(&s.m[tensor], false);
                 br_view_set(&view, 0, view.cols - 1, 448 + 16 * (float)random_below(3), true);
-                total[tensor] += count_overflows(&s.m[tensor], layer->recipe->formats[tensor],
-                                                 options.static_scale[tensor]);
+                total[tensor] += count_overflows(
+                    &s.m[tensor], br_training_operand(layer->recipe, tensor, BR_STRAIGHT)->format,
+                    options.static_scale[tensor]);
             }
             run_step(layer, &s);
             for (int tensor = X; tensor <= DY; tensor++)

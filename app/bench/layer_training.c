@@ -20,11 +20,11 @@ typedef struct step_call {
 
 bitroof_status br_check_training_case(const br_layer_case *layer, br_error *error)
 {
-    const br_linear_recipe *recipe = &br_linear_recipes[layer->recipe->trains_as];
+    const int64_t block = br_recipe_block(layer->recipe);
     const br_shape shape = layer->shape;
-    if (shape.m % recipe->multiple || shape.k % recipe->multiple || shape.n % recipe->multiple)
+    if (shape.m % block || shape.k % block || shape.n % block)
         return br_invalid(error, "%s needs M, K and N to be multiples of %d in training",
-                          layer->recipe->name, (int)recipe->multiple);
+                          layer->recipe->name, (int)block);
     return BITROOF_OK;
 }
 

@@ -34,7 +34,7 @@ typedef struct session {
 const char *br_linear_kernel_name(const bitroof_linear_options *options)
 {
     return options->recipe == BITROOF_LINEAR_UNQUANTIZED ? "bf16"
-                                                         : br_linear_recipes[options->recipe].name;
+                                                         : br_linear_recipes[options->recipe]->name;
 }
 
 static bitroof_matrix matrix_in(br_shape shape, int buffer, void *data)
@@ -55,7 +55,7 @@ static int64_t code_bytes(br_shape shape, const br_linear_case *linear, int tens
 {
     const bitroof_matrix wide = matrix_in(shape, tensor, NULL);
     br_arena arena = {0};
-    br_place_operand(&br_linear_recipes[linear->options.recipe], tensor, way, &wide, &arena);
+    br_place_operand(br_linear_recipes[linear->options.recipe], tensor, way, &wide, &arena);
     return arena.bytes;
 }
 

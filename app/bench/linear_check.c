@@ -86,9 +86,9 @@ static float amax_of(const checker *c, operand side, int64_t row, int64_t col, i
     return rounded_to(br_format_of(BITROOF_BF16), largest);
 }
 
-static br_granularity granularity_of(const checker *c, operand side)
+static const br_scheme *scheme_of(const checker *c, operand side)
 {
-    return br_linear_recipes[c->options->recipe].operands[side.tensor][side.way];
+    return br_training_operand(br_linear_recipes[c->options->recipe], side.tensor, side.way);
 }
 
 /* Of the block that starts at `col`. */
@@ -96,7 +96,7 @@ static br_block_scale scale_at(const checker *c, operand side, int64_t row, int6
 {
     const br_shape shape = c->inputs->shape;
     const br_scale_rule rule = br_linear_rule(c->options, side.tensor);
-    const int64_t *block = br_granularity_blocks[granularity_of(c, side)];
+    const int64_t block[] = {scheme_of(c, side)->block_rows, scheme_of(c, side)->block_cols};
     const float fixed = c->options->static_scale[side.tensor];
     if (c->options->scaling_type[side.tensor] == BITROOF_SCALING_STATIC)
         return (br_block_scale){fixed, 1 / fixed};
@@ -112,17 +112,15 @@ static br_block_scale scale_at(const checker *c, operand side, int64_t row, int6
 
 static void advance(const checker *c, operand side, int64_t col, int64_t count, line *l)
 {
-    const br_format *bf16 = br_format_of(BITROOF_BF16),
-                    *codes =
-                        br_format_of(br_linear_recipes[c->options->recipe].formats[side.tensor]);
-    const br_granularity granularity = granularity_of(c, side);
-    const int64_t length = br_granularity_blocks[granularity][1];
+    const br_scheme *scheme = scheme_of(c, side);
+    const br_format *bf16 = br_format_of(BITROOF_BF16), *codes = br_format_of(scheme->format);
+    const int64_t length = scheme->block_cols;
     generate(c, side, l->row, col, count, l->original);
     for (int64_t i = 0; i < count; i++) {
         const float wide = rounded_to(bf16, l->original[i]);
-        if (granularity != BR_WIDE && (length ? i % length == 0 : col + i == 0))
+        if (scheme->scale_format && (length ? i % length == 0 : col + i == 0))
             l->scale = scale_at(c, side, l->row, col + i);
-        l->multiplied[i] = granularity == BR_WIDE
+        l->multiplied[i] = !scheme->scale_format
                                ? wide
                                : (double)rounded_to(codes, wide * l->scale.factor) * l->scale.scale;
     }
@@ -163,7 +161,7 @@ static bitroof_status compare_samples(const checker *c, const struct product *pr
                                       const br_view *result, double *sqnr_db)
 {
     bitroof_context *context = c->context;
-    const bool is_wide = granularity_of(c, product->sides[0]) == BR_WIDE;
+    const bool is_wide = !scheme_of(c, product->sides[0])->scale_format;
     const br_arithmetic type =
         is_wide ? BR_ARITHMETIC_BF16 : br_linear_arithmetic(c->options->recipe);
     const double sum_error = br_device_of(context)->units[type].sum_error;

@@ -56,7 +56,7 @@ static bitroof_status read_input(const br_csv *csv, const int *columns, const br
                                  br_layer *layer, br_error *error)
 {
     static const char *const truths[] = {"false", "true", "0", "1", "no", "yes"};
-    const br_names producers = {br_neighbour_names, sizeof *br_neighbour_names, BR_SIGMOID};
+    const br_names producers = BR_NAMES_FROM(br_neighbour_names, BR_SIGMOID);
     const char *before = br_csv_field(csv, columns[BEFORE]),
                *shares = br_csv_field(csv, columns[SHARES_INPUT]);
     int producer = BR_NO_NEIGHBOUR, truth = 0;

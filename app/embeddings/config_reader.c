@@ -182,7 +182,7 @@ static bool is_unset(const json_t *value)
 
 static bitroof_status check_keys(const reader *self, const node *at, const br_field *fields)
 {
-    br_names names = {fields, sizeof *fields, 0};
+    br_names names = BR_NAMES_FROM(fields, 0);
     while (fields[names.count].name)
         names.count++;
     const char *key;

@@ -10,9 +10,16 @@
 
 enum { LONGEST = 48 };
 
+/* The item's name, which its other names follow if it has any. */
+static const char *const *names_at(br_names names, int index)
+{
+    const void *item = (const char *)names.items + (size_t)index * names.stride;
+    return names.kind == BR_CATALOG_POINTERS ? *(const void *const *)item : item;
+}
+
 const char *br_name_at(br_names names, int index)
 {
-    return *(const char *const *)((const char *)names.items + (size_t)index * names.stride);
+    return *names_at(names, index);
 }
 
 static int folded(char letter)
@@ -30,7 +37,8 @@ bool br_same_name(const char *a, const char *b)
 int br_find_name(br_names names, const char *typed)
 {
     for (int i = 0; i < names.count; i++)
-        if (br_same_name(br_name_at(names, i), typed))
+        if (br_same_name(br_name_at(names, i), typed) ||
+            (names.kind != BR_PLAIN_NAMES && br_is_among(typed, names_at(names, i)[1])))
             return i;
     return -1;
 }

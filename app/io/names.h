@@ -4,14 +4,26 @@
 
 #include "private.h"
 
-/* An array of strings, or of structs that start with one. */
+/* An array of strings, or of structs that start with one. The rows of formats and recipes have
+ * their other names next, which are found too. */
 typedef struct br_names {
     const void *items;
     size_t stride;
     int count;
+    enum br_names_kind { BR_PLAIN_NAMES, BR_CATALOG_ROWS, BR_CATALOG_POINTERS } kind;
 } br_names;
 
-#define BR_NAMES(array) ((br_names){array, sizeof(array)[0], BR_COUNT(array)})
+/* clang-format off */
+/* The initializer for `count` items. */
+#define BR_NAMES_FROM(first, count)                                                                \
+    {first, sizeof(first)[0], count, _Generic(&(first)[0],                                         \
+        const br_scheme *: BR_CATALOG_ROWS,                                                        \
+        const br_recipe *: BR_CATALOG_ROWS,                                                        \
+        const br_recipe *const *: BR_CATALOG_POINTERS,                                             \
+        default: BR_PLAIN_NAMES)}
+/* clang-format on */
+
+#define BR_NAMES(array) ((br_names)BR_NAMES_FROM(array, BR_COUNT(array)))
 
 const char *br_name_at(br_names names, int index);
 bool br_same_name(const char *a, const char *b);

@@ -73,7 +73,7 @@ static double unfusable_casts_s(const br_side_model *low, const br_layer_case *l
         return 0;
     const double w_s = low->values[BR_TRAINING_W_COST] *
                        (cast_s(low, w_of(layer), false) + turned_cast_s(low, w_of(layer)));
-    if (low->recipe->wide_weight_gradient)
+    if (br_has_wide_weight_gradient(low->recipe))
         return w_s;
     return w_s + turned_cast_s(low, y_of(layer)) +
            (layer->shares_input
@@ -121,7 +121,7 @@ static double eager_casts_s(const br_expected_model *model, const br_layer_case 
     const double ways = recipe->x->block_rows == BITROOF_WHOLE_AXIS ? 1 : 2;
     const double x_s = layer->shares_input ? 0 : eager_cast_s(&model->bf16, x_of(layer));
     return ways * eager_cast_s(&model->bf16, w_of(layer)) +
-           (recipe->wide_weight_gradient ? 1 : ways) *
+           (br_has_wide_weight_gradient(recipe) ? 1 : ways) *
                (x_s + eager_cast_s(&model->bf16, y_of(layer)));
 }
 
@@ -166,7 +166,7 @@ static br_expected_side expect_side(const br_side_model *side, const br_side_mod
     if (layer->mode == BR_TRAINING)
         times.gemm_s +=
             br_expect_gemm_s(side, (br_shape){shape.m, shape.n, shape.k}, group, limited_s) +
-            br_expect_gemm_s(recipe->wide_weight_gradient ? bf16 : side,
+            br_expect_gemm_s(br_has_wide_weight_gradient(recipe) ? bf16 : side,
                              (br_shape){shape.k, shape.m, shape.n}, group, limited_s);
     if (joins_before(layer)) {
         const bool only_codes = recipe->x->scale_format && !layer->unfused &&

@@ -4,36 +4,13 @@
 
 const char *const br_bound_names[BR_BOUND_COUNT] = {"memory", "compute", "launch"};
 
-enum { WIDE_BYTES = 2, MAX_CAST_KERNELS = 4 };
-
-/* The bytes that each kernel moves for one element. One that moves none is still launched. */
-typedef struct casts {
-    int count;
-    double bytes[MAX_CAST_KERNELS];
-} casts;
-
-/* Of x, in inference. The last kernel also writes the scales. */
-static const casts inference_casts[BR_RECIPE_COUNT] = {
-    [BR_RECIPE_TENSORWISE] = {2, {2, 3}}, [BR_RECIPE_ROWWISE] = {1, {3}},
-    [BR_RECIPE_BLOCKWISE] = {1, {3}},     [BR_RECIPE_INT8] = {1, {3}},
-    [BR_RECIPE_MXFP8] = {1, {3}},         [BR_RECIPE_MXFP4] = {1, {2.5}},
-    [BR_RECIPE_NVFP4] = {1, {4.5}},       [BR_RECIPE_NVFP4_STATIC] = {1, {2.5}}};
+enum { WIDE_BYTES = 2 };
 
 typedef struct training_casts {
-    casts x_and_dy, w;
+    br_casts x_and_dy, w;
 } training_casts;
 
 /* clang-format off */
-static const training_casts training_casts_of[BR_RECIPE_COUNT] = {
-    [BR_RECIPE_TENSORWISE]         = {{3, {2, 0, 4}},  {4, {2, 0, 3, 3}}},
-    /* torchao has no formula for it. These are tensorwise's kernels without the first. */
-    [BR_RECIPE_TENSORWISE_DELAYED] = {{2, {4, 0}},     {3, {3, 0, 3}}},
-    [BR_RECIPE_ROWWISE]            = {{2, {5, 3}},     {3, {3, 4, 3}}},
-    [BR_RECIPE_ROWWISE_WITH_GW_HP] = {{1, {3}},        {3, {3, 0, 3}}},
-    [BR_RECIPE_MXFP8]              = {{2, {3, 3}},     {2, {3, 3}}},
-    [BR_RECIPE_MXFP4]              = {{2, {2.5, 2.5}}, {2, {2.5, 2.5}}},
-    [BR_RECIPE_BLOCKWISE]          = {{2, {3 + 1.0 / 32, 3 + 1.0 / 32}}, {2, {3 + 1.0 / 4096, 3 + 1.0 / 4096}}},
-};
 static const training_casts tiled_casts[] = {
     [BR_WEIGHT_TILES] = {{2, {3, 3}}, {2, {3, 2}}},
     [BR_ALL_TILES]    = {{1, {3}},    {1, {3}}},
@@ -68,17 +45,12 @@ static double kernel_s(ledger *spent, double bytes, double compute_s)
     return limits_s[bound];
 }
 
-static bool has_byte_scales(const br_scheme *scheme)
-{
-    return scheme->scale_format && scheme->scale_format != BITROOF_FP32;
-}
-
 /* torchao counts only the scales of MX and NVFP4, each as one more element. */
 static double gemm_s(ledger *spent, const br_recipe *recipe, double m, double k, double n)
 {
     const br_device *device = spent->device;
     const double scales =
-        has_byte_scales(recipe->w) ? floor((m * k + k * n) / (double)recipe->w->block_cols) : 0;
+        br_has_byte_scales(recipe->w) ? floor((m * k + k * n) / (double)recipe->w->block_cols) : 0;
     const double bytes = m * k * br_format_of(recipe->x->format)->bits / 8 +
                          (k * n + scales) * br_format_of(recipe->w->format)->bits / 8 +
                          m * n * WIDE_BYTES;
@@ -92,12 +64,13 @@ static double gemms_s(ledger *spent, const br_recipe *recipe, const br_layer_cas
     const double forward_s = gemm_s(spent, recipe, m, k, n);
     if (layer->mode == BR_INFERENCE)
         return forward_s;
-    const br_recipe *of_dw = recipe->wide_weight_gradient ? &br_recipes[BR_RECIPE_BF16] : recipe;
+    const br_recipe *of_dw =
+        br_has_wide_weight_gradient(recipe) ? &br_recipes[BR_RECIPE_BF16] : recipe;
     return forward_s + gemm_s(spent, recipe, m, n, k) + gemm_s(spent, of_dw, k, m, n);
 }
 
 /* A fused producer saves the first kernel its read. */
-static double casts_s(ledger *spent, const casts *kernels, double elements, bool fused,
+static double casts_s(ledger *spent, const br_casts *kernels, double elements, bool fused,
                       double scale_bytes)
 {
     double sum_s = 0;
@@ -113,16 +86,17 @@ static double inference_casts_s(ledger *spent, const br_layer_case *layer)
     const br_scheme *x = layer->recipe->x;
     const double m = (double)layer->shape.m, k = (double)layer->shape.k;
     double scale_bytes = x->block_rows == BITROOF_WHOLE_AXIS ? 0 : 4 * m;
-    if (has_byte_scales(x))
+    if (br_has_byte_scales(x))
         scale_bytes = m * floor(k / (double)x->block_cols);
-    return casts_s(spent, &inference_casts[layer->recipe - br_recipes], m * k, false, scale_bytes);
+    return casts_s(spent, &layer->recipe->x_casts[BR_INFERENCE], m * k, false, scale_bytes);
 }
 
 static double training_casts_s(ledger *spent, const br_layer_case *layer,
                                br_roofline_options options)
 {
     const double m = (double)layer->shape.m, k = (double)layer->shape.k, n = (double)layer->shape.n;
-    const training_casts *kernels = &training_casts_of[layer->recipe - br_recipes];
+    const training_casts own = {layer->recipe->x_casts[BR_TRAINING], layer->recipe->w_casts};
+    const training_casts *kernels = &own;
     if (options.tiles && layer->recipe == &br_recipes[BR_RECIPE_MXFP8])
         kernels = &tiled_casts[options.tiles];
     const double x_s = casts_s(spent, &kernels->x_and_dy, m * k, options.fusion, 0);

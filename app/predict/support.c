@@ -5,34 +5,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Training's other two GEMMs sum over N and over M, so those take K's rule too. */
-static const struct gpu_rule {
-    br_shape inference, training;
-    int64_t shard_n; /* so that no block of scales lies on two ranks */
-    bool needs_block_scaling;
-} gpu_rules[BR_RECIPE_COUNT] = {
-    /* clang-format off */
-    [BR_RECIPE_TENSORWISE]         = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_TENSORWISE_DELAYED] = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_ROWWISE]            = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_ROWWISE_WITH_GW_HP] = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_BLOCKWISE]          = {{1, 128, 16}, {128, 128, 128}, 128, false},
-    [BR_RECIPE_MXFP8]              = {{1, 32, 16},  {32, 32, 32},    1,   true},
-    [BR_RECIPE_MXFP4]              = {{1, 32, 16},  {32, 32, 32},    1,   true},
-    [BR_RECIPE_NVFP4]              = {{1, 32, 16},  {32, 32, 32},    1,   true},
-    [BR_RECIPE_NVFP4_STATIC]       = {{1, 32, 16},  {32, 32, 32},    1,   true},
-    [BR_RECIPE_INT8]               = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_FP8_WEIGHT_ONLY]    = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    [BR_RECIPE_INT8_WEIGHT_ONLY]   = {{1, 16, 16},  {16, 16, 16},    1,   false},
-    /* clang-format on */
-};
-
 br_shape br_alignment(const br_recipe *recipe, br_mode mode, bool is_cpu)
 {
-    const struct gpu_rule *rule = &gpu_rules[recipe - br_recipes];
+    const struct br_multiples *rule = &recipe->gpu_multiples[mode];
     if (!is_cpu)
-        return mode == BR_TRAINING ? rule->training : rule->inference;
-    const int64_t block = br_max(recipe->w->block_cols, 1);
+        return (br_shape){rule->m, rule->k, rule->n};
+    const int64_t block = br_recipe_block(recipe);
     return mode == BR_TRAINING ? (br_shape){block, block, block} : (br_shape){1, block, 1};
 }
 
@@ -40,8 +18,7 @@ br_shape br_alignment(const br_recipe *recipe, br_mode mode, bool is_cpu)
 bool br_device_supports(const br_device *device, bool is_cpu, const br_recipe *recipe,
                         br_reason *reason)
 {
-    if (!is_cpu && gpu_rules[recipe - br_recipes].needs_block_scaling &&
-        device->ops_per_s[BR_ARITHMETIC_FP4] == 0)
+    if (!is_cpu && br_has_byte_scales(recipe->x) && device->ops_per_s[BR_ARITHMETIC_FP4] == 0)
         snprintf(reason->text, sizeof reason->text,
                  "it needs block-scaled tensor cores, as on b200, gb200, b300 and rtx5090");
     else if (device->ops_per_s[recipe->arithmetic] == 0)
@@ -69,7 +46,8 @@ bool br_shape_suits(const br_layer *layer, const br_recipe *recipe, br_mode mode
                     br_reason *reason)
 {
     const br_shape multiple = br_alignment(recipe, mode, is_cpu);
-    const int64_t shard_n = layer->splits_n ? gpu_rules[recipe - br_recipes].shard_n : 1;
+    /* No block of scales may lie on two ranks. */
+    const int64_t shard_n = layer->splits_n ? br_max(recipe->w->block_rows, 1) : 1;
     const struct br_layer_part *part = layer->parts;
     while (part < layer->parts + BR_MAX_PARTS && part->n % shard_n == 0)
         part++;

@@ -8,8 +8,7 @@
 /* Counted from BR_FIRST_QUANTIZED_RECIPE. */
 static inline br_names br_quantized_recipe_names(void)
 {
-    return (br_names){&br_recipes[BR_FIRST_QUANTIZED_RECIPE], sizeof(br_recipe),
-                      BR_RECIPE_COUNT - BR_FIRST_QUANTIZED_RECIPE};
+    return (br_names)BR_QUANTIZED_RECIPES;
 }
 
 typedef struct br_timings_choice {

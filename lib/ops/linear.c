@@ -54,7 +54,7 @@ typedef struct forward_pass {
     bool training;
 } forward_pass;
 
-static bitroof_status check_forward(bitroof_context *context, const br_linear_recipe *recipe,
+static bitroof_status check_forward(bitroof_context *context, const br_recipe *recipe,
                                     const forward_pass *pass)
 {
     br_error *error = &context->error;
@@ -73,8 +73,8 @@ static bitroof_status check_forward(bitroof_context *context, const br_linear_re
     return br_check_multiple(error, recipe, "w: N", w->rows);
 }
 
-static void place_forward(const br_linear_recipe *recipe, const forward_pass *pass,
-                          br_arena *workspace, br_arena *saved, bitroof_matrix operands[][BR_WAYS])
+static void place_forward(const br_recipe *recipe, const forward_pass *pass, br_arena *workspace,
+                          br_arena *saved, bitroof_matrix operands[][BR_WAYS])
 {
     for (int tensor = X; tensor <= W; tensor++) {
         operands[tensor][BR_STRAIGHT] =

@@ -4,51 +4,21 @@
 
 #include "core/arena.h"
 #include "core/backend.h"
+#include "ops/recipe.h"
 
-#include <bitroof/linear.h>
+enum { BR_MAX_HISTORY = 65536 };
 
-/* Each tensor is an operand twice, and both times runs along the summed axis: as it lies, and
- * turned, which is transposed.
- *
- *   y = x * w        dx = dy * turned w        dw = turned dy * turned x */
-typedef enum br_way { BR_STRAIGHT, BR_TURNED, BR_WAYS } br_way;
-
-typedef enum br_granularity {
-    BR_WIDE,
-    BR_PER_TENSOR,
-    BR_PER_ROW,
-    BR_PER_1X128,
-    BR_PER_128X128,
-    BR_PER_1X32
-} br_granularity;
-
-/* In rows and columns of the operand; BITROOF_WHOLE_AXIS or a power of two. */
-extern const int64_t br_granularity_blocks[][2];
-
-typedef struct br_linear_recipe {
-    const char *name;
-    bitroof_format formats[BR_SCALERS];
-    br_scale_method method;
-    int64_t multiple; /* that M, K and N must be */
-    br_granularity operands[BR_SCALERS][BR_WAYS];
-} br_linear_recipe;
-
-enum { BR_LINEAR_RECIPE_COUNT = BITROOF_LINEAR_UNQUANTIZED + 1, BR_MAX_HISTORY = 65536 };
-
-extern const br_linear_recipe br_linear_recipes[BR_LINEAR_RECIPE_COUNT];
 extern const char *const br_scaling_type_names[3], *const br_linear_tensor_names[BR_SCALERS];
 
 static inline bool br_linear_is_mx(bitroof_linear_recipe recipe)
 {
-    return br_linear_recipes[recipe].method == BR_SCALE_MX_RCEIL;
+    return br_linear_recipes[recipe]->method == BR_SCALE_MX_RCEIL;
 }
 
 /* That of the recipe's quantized products. */
 static inline br_arithmetic br_linear_arithmetic(bitroof_linear_recipe recipe)
 {
-    return recipe == BITROOF_LINEAR_UNQUANTIZED ? BR_ARITHMETIC_BF16
-           : recipe == BITROOF_LINEAR_MXFP4     ? BR_ARITHMETIC_FP4
-                                                : BR_ARITHMETIC_FP8;
+    return br_linear_recipes[recipe]->arithmetic;
 }
 
 /* On the device. */
@@ -62,7 +32,7 @@ typedef struct br_linear_state {
 struct bitroof_linear {
     bitroof_context *context;
     bitroof_linear_options options;
-    const br_linear_recipe *recipe;
+    const br_recipe *recipe;
     br_linear_state *state;
     bool has_factor[BR_SCALERS]; /* the next cast needs no amax first */
     enum { BR_BETWEEN_STEPS, BR_AFTER_FORWARD, BR_AFTER_BACKWARD } phase;
@@ -75,7 +45,7 @@ struct bitroof_linear {
 };
 
 /* The operand that `wide` becomes, with its codes and scales in the arena. */
-bitroof_matrix br_place_operand(const br_linear_recipe *recipe, int tensor, br_way way,
+bitroof_matrix br_place_operand(const br_recipe *recipe, int tensor, br_way way,
                                 const bitroof_matrix *wide, br_arena *arena);
 
 /* Room for a copy of an unquantized operand that lies across its summed axis, where copying it
@@ -99,7 +69,7 @@ static inline bool br_is_usable_scale(float scale)
 bitroof_status br_check_layer(bitroof_context *context, const bitroof_linear *layer);
 
 /* `name` is what the caller calls the extent. */
-bitroof_status br_check_multiple(br_error *error, const br_linear_recipe *recipe, const char *name,
+bitroof_status br_check_multiple(br_error *error, const br_recipe *recipe, const char *name,
                                  int64_t extent);
 
 #endif

@@ -1,4 +1,4 @@
-/* The training recipes, and how each turns a tensor into GEMM's operands. */
+/* How a training recipe turns a tensor into GEMM's operands. */
 #include "ops/linear.h"
 #include "ops/validate.h"
 
@@ -7,47 +7,14 @@
 /* Rows of codes start on cache lines. */
 enum { ROW_ALIGNMENT = 64 };
 
-const int64_t br_granularity_blocks[][2] = {
-    [BR_PER_TENSOR] = {BITROOF_WHOLE_AXIS, BITROOF_WHOLE_AXIS},
-    [BR_PER_ROW] = {1, BITROOF_WHOLE_AXIS},
-    [BR_PER_1X128] = {1, 128},
-    [BR_PER_128X128] = {128, 128},
-    [BR_PER_1X32] = {1, 32}};
-
-#define ALL_E4M3FN BITROOF_E4M3FN, BITROOF_E4M3FN, BITROOF_E4M3FN
-
-/* clang-format off */
-const br_linear_recipe br_linear_recipes[BR_LINEAR_RECIPE_COUNT] = {
-    {"tensorwise", {BITROOF_E4M3FN, BITROOF_E4M3FN, BITROOF_E5M2}, BR_SCALE_TO_MAX, 1,
-     {{BR_PER_TENSOR, BR_PER_TENSOR}, {BR_PER_TENSOR, BR_PER_TENSOR},   {BR_PER_TENSOR, BR_PER_TENSOR}}},
-    {"rowwise", {ALL_E4M3FN}, BR_SCALE_POWER_OF_TWO, 1,
-     {{BR_PER_ROW, BR_PER_ROW},       {BR_PER_ROW, BR_PER_ROW},         {BR_PER_ROW, BR_PER_ROW}}},
-    {"rowwise_with_gw_hp", {ALL_E4M3FN}, BR_SCALE_POWER_OF_TWO, 1,
-     {{BR_PER_ROW, BR_WIDE},          {BR_PER_ROW, BR_PER_TENSOR},      {BR_PER_ROW, BR_WIDE}}},
-    {"blockwise", {ALL_E4M3FN}, BR_SCALE_TO_MAX, 128,
-     {{BR_PER_1X128, BR_PER_1X128},   {BR_PER_128X128, BR_PER_128X128}, {BR_PER_1X128, BR_PER_1X128}}},
-    {"mxfp8", {ALL_E4M3FN}, BR_SCALE_MX_RCEIL, 32,
-     {{BR_PER_1X32, BR_PER_1X32},     {BR_PER_1X32, BR_PER_1X32},       {BR_PER_1X32, BR_PER_1X32}}},
-    {"mxfp4", {BITROOF_E2M1, BITROOF_E2M1, BITROOF_E2M1}, BR_SCALE_MX_RCEIL, 32,
-     {{BR_PER_1X32, BR_PER_1X32},     {BR_PER_1X32, BR_PER_1X32},       {BR_PER_1X32, BR_PER_1X32}}},
-    {"unquantized", {BITROOF_FP32, BITROOF_FP32, BITROOF_FP32}, BR_SCALE_TO_MAX, 1,
-     {{BR_WIDE, BR_WIDE},             {BR_WIDE, BR_WIDE},               {BR_WIDE, BR_WIDE}}},
-};
-/* clang-format on */
-
-bitroof_status br_check_multiple(br_error *error, const br_linear_recipe *recipe, const char *name,
+bitroof_status br_check_multiple(br_error *error, const br_recipe *recipe, const char *name,
                                  int64_t extent)
 {
-    if (extent % recipe->multiple == 0)
+    if (extent % br_recipe_block(recipe) == 0)
         return BITROOF_OK;
     return br_invalid(
         error, "%s is %" PRId64 ", but %s sums it in blocks, so it must be a multiple of %" PRId64,
-        name, extent, recipe->name, recipe->multiple);
-}
-
-static int64_t blocks_in(int64_t extent, int64_t block)
-{
-    return block == BITROOF_WHOLE_AXIS ? 1 : br_ceil_div(extent, block);
+        name, extent, recipe->name, br_recipe_block(recipe));
 }
 
 static bitroof_matrix place_rows(bitroof_format format, int64_t rows, int64_t cols, br_arena *arena)
@@ -60,21 +27,18 @@ static bitroof_matrix place_rows(bitroof_format format, int64_t rows, int64_t co
     return matrix;
 }
 
-bitroof_matrix br_place_operand(const br_linear_recipe *recipe, int tensor, br_way way,
+bitroof_matrix br_place_operand(const br_recipe *recipe, int tensor, br_way way,
                                 const bitroof_matrix *wide, br_arena *arena)
 {
     bitroof_matrix view = way == BR_TURNED ? bitroof_transposed(*wide) : *wide;
     view.size = sizeof view;
-    const br_granularity granularity = recipe->operands[tensor][way];
-    if (granularity == BR_WIDE || view.rows == 0 || view.cols == 0)
+    const br_scheme *scheme = br_training_operand(recipe, tensor, way);
+    if (!scheme->scale_format || view.rows == 0 || view.cols == 0)
         return view;
-    const int64_t *block = br_granularity_blocks[granularity];
-    const bool is_mx = granularity == BR_PER_1X32;
-    const int64_t scale_count =
-        br_size_product(blocks_in(view.rows, block[0]), blocks_in(view.cols, block[1]));
-    const bitroof_matrix codes = place_rows(recipe->formats[tensor], view.rows, view.cols, arena);
-    return bitroof_scaled(codes, br_take(arena, br_size_product(scale_count, is_mx ? 1 : 4)),
-                          is_mx ? BITROOF_E8M0 : BITROOF_FP32, block[0], block[1]);
+    const bitroof_matrix codes = place_rows(scheme->format, view.rows, view.cols, arena);
+    void *scales = br_take(arena, br_lay_out_scheme(scheme, view.rows, view.cols).scale_bytes);
+    return bitroof_scaled(codes, scales, scheme->scale_format, scheme->block_rows,
+                          scheme->block_cols);
 }
 
 /* On a CPU, a large bf16 product of transposed views took 15% longer, and the copies under 3%. */
@@ -89,10 +53,11 @@ bitroof_matrix br_place_copy(const br_device_info *device, const bitroof_matrix 
 
 br_scale_rule br_linear_rule(const bitroof_linear_options *options, int tensor)
 {
-    const br_linear_recipe *recipe = &br_linear_recipes[options->recipe];
+    const br_recipe *recipe = br_linear_recipes[options->recipe];
+    const bitroof_format codes = br_training_operand(recipe, tensor, BR_STRAIGHT)->format;
     const bool floors = br_linear_is_mx(options->recipe) && options->mx_scale == BITROOF_MX_FLOOR;
-    return (br_scale_rule){floors ? BR_SCALE_MX_FLOOR : recipe->method,
-                           br_format_of(recipe->formats[tensor])->max, 1, false};
+    return (br_scale_rule){floors ? BR_SCALE_MX_FLOOR : recipe->method, br_format_of(codes)->max, 1,
+                           false};
 }
 
 static bitroof_status cast_by_factor(bitroof_linear *layer, int tensor,

@@ -30,7 +30,7 @@ static bitroof_status check_scaling(br_error *error, const bitroof_linear_option
         return br_invalid(
             error,
             "options: the scaling_type of %s is %s, which needs the tensorwise recipe, not %s",
-            name, br_scaling_type_names[type], br_linear_recipes[options->recipe].name);
+            name, br_scaling_type_names[type], br_linear_recipes[options->recipe]->name);
     if (type == BITROOF_SCALING_STATIC && !br_is_usable_scale(options->static_scale[tensor]))
         return br_invalid(error,
                           "options: the static_scale of %s is %g; it and its reciprocal must be "
@@ -58,7 +58,7 @@ static bitroof_status check_options(bitroof_context *context, const bitroof_line
                               : backend->quantize_two_ways != NULL;
     if (options->recipe != BITROOF_LINEAR_UNQUANTIZED && !(can_cast && backend->sync_scalers))
         return br_fail(error, BITROOF_UNSUPPORTED, "%s cannot train with the %s recipe",
-                       context->device.name, br_linear_recipes[options->recipe].name);
+                       context->device.name, br_linear_recipes[options->recipe]->name);
     return BITROOF_OK;
 }
 
@@ -101,7 +101,7 @@ bitroof_status bitroof_linear_create(bitroof_context *context, bitroof_linear **
     if (!made)
         return br_no_memory(&context->error);
     *made = (bitroof_linear){
-        .context = context, .options = options, .recipe = &br_linear_recipes[options.recipe]};
+        .context = context, .options = options, .recipe = br_linear_recipes[options.recipe]};
     const bitroof_status status = start_state(made);
     if (status == BITROOF_OK)
         *layer = made;

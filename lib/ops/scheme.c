@@ -1,0 +1,82 @@
+#include "ops/scheme.h"
+
+#include <string.h>
+
+/* The short words of schemes.def. */
+enum {
+    WHOLE = BITROOF_WHOLE_AXIS,
+    FP8_TYPE = BR_OPTION_FP8,
+    BLOCK = BR_OPTION_BLOCK,
+    MX_SCALE = BR_OPTION_MX_SCALE,
+    TENSOR_SCALE = BR_OPTION_TENSOR_SCALE,
+    SWIZZLE = BR_OPTION_SWIZZLE
+};
+#define BITROOF_NONE 0
+
+const br_scheme br_schemes[BR_SCHEME_COUNT] = {
+#define BR_SCHEME(id, name, others, element, scale, rows, cols, takes)                             \
+    {name, others, BITROOF_##element,  BITROOF_##scale,                                            \
+     rows, cols,   .options = (takes), .has_tensor_scale = ((takes)&TENSOR_SCALE) != 0},
+#include "ops/schemes.def"
+};
+
+/* Not tolower, whose result depends on the caller's locale. */
+static int folded(char letter)
+{
+    return letter == '_' ? '-' : letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+bool br_is_among(const char *typed, const char *names)
+{
+    while (*names) {
+        const size_t length = strcspn(names, " ");
+        size_t same = 0;
+        while (same < length && folded(typed[same]) == folded(names[same]))
+            same++;
+        if (same == length && !typed[same])
+            return true;
+        names += length + (names[length] == ' ');
+    }
+    return false;
+}
+
+int64_t br_wide_bytes(bitroof_format format, int64_t rows, int64_t cols)
+{
+    return br_size_product(br_size_product(rows, cols), br_format_of(format)->bits / 8);
+}
+
+br_scheme_layout br_lay_out_scheme(const br_scheme *scheme, int64_t rows, int64_t cols)
+{
+    const int64_t stride = bitroof_dense_stride(scheme->format, cols);
+    br_scheme_layout layout = {.row_bytes = scheme->format == BITROOF_E2M1 ? stride / 2 : stride};
+    layout.data_bytes = br_size_product(rows, layout.row_bytes);
+    if (!scheme->scale_format)
+        return layout;
+    layout.scale_rows = scheme->block_rows ? br_ceil_div(rows, scheme->block_rows) : 1;
+    layout.scale_cols = scheme->block_cols ? br_ceil_div(cols, scheme->block_cols) : 1;
+    if (scheme->swizzled) {
+        layout.scale_rows = br_round_up(layout.scale_rows, 128);
+        layout.scale_cols = br_round_up(layout.scale_cols, 4);
+    }
+    layout.scale_bytes = br_wide_bytes(scheme->scale_format, layout.scale_rows, layout.scale_cols);
+    return layout;
+}
+
+bitroof_matrix br_scheme_matrix(const br_scheme *scheme, int64_t rows, int64_t cols, void *data,
+                                void *scales, float *tensor_scale)
+{
+    bitroof_matrix matrix = bitroof_dense(data, scheme->format, rows, cols);
+    if (!scheme->scale_format)
+        return matrix;
+    matrix = bitroof_scaled(matrix, scales, scheme->scale_format, scheme->block_rows,
+                            scheme->block_cols);
+    matrix.scale_layout = scheme->swizzled ? BITROOF_SCALES_SWIZZLED : BITROOF_SCALES_ROW_MAJOR;
+    matrix.tensor_scale = scheme->has_tensor_scale ? tensor_scale : NULL;
+    return matrix;
+}
+
+bitroof_quantize_options br_scheme_quantize_options(const br_scheme *scheme)
+{
+    return (bitroof_quantize_options){.size = sizeof(bitroof_quantize_options),
+                                      .mx_scale = scheme->mx_scale};
+}
