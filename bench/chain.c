@@ -252,7 +252,7 @@ static bitroof_status compare(bitroof_context *context, const br_recipe *recipe,
     return status;
 }
 
-static bitroof_status run(char *const *words, br_targets *targets, br_table *table, br_error *error)
+static bitroof_status run(char *const *words, br_devices *targets, br_table *table, br_error *error)
 {
     br_arguments arguments;
     br_list kernels, tokens;
@@ -266,7 +266,7 @@ static bitroof_status run(char *const *words, br_targets *targets, br_table *tab
     if (max_time)
         BR_TRY(br_blame_argument(&arguments, "max-time",
                                  br_parse_seconds(max_time, &options.max_time_s, error)));
-    BR_TRY(br_open_targets(&arguments.options.target, targets, error));
+    BR_TRY(br_open_devices(&arguments.options.target, BR_LOCAL_DEVICE, targets, error));
     for (int target = 0; target < targets->count; target++)
         for (int kernel = 0; kernel < kernels.count; kernel++)
             for (int m = 0; m < tokens.count; m++)
@@ -275,7 +275,7 @@ static bitroof_status run(char *const *words, br_targets *targets, br_table *tab
     return BITROOF_OK;
 }
 
-static void print_results(const br_targets *targets, const br_table *table)
+static void print_results(const br_devices *targets, const br_table *table)
 {
     static const char share[] = "sum over chain";
     static const br_column columns[] = {
@@ -291,15 +291,14 @@ static void print_results(const br_targets *targets, const br_table *table)
         {"flush", "flush", BR_PERCENT, BR_IF_KNOWN, share},
         {"rotate_means", "rotate, by means", BR_PERCENT, BR_IF_KNOWN, share},
         {0}};
-    char description[160];
-    br_describe_targets(targets, description, sizeof description);
-    printf("A chain of layers against the sum of their times alone, on %s\n\n", description);
+    printf("A chain of layers against the sum of their times alone, on %s\n\n",
+           targets->description);
     br_print_table(stdout, table, 0, table->row_count, columns);
 }
 
 int main(int argc, char **argv)
 {
-    static br_targets targets;
+    static br_devices targets;
     if (argc > 1 && strcmp(argv[1], "--help") == 0)
         return puts(usage) < 0;
     br_table table = {0};
@@ -312,6 +311,6 @@ int main(int argc, char **argv)
     if (status != BITROOF_OK)
         fprintf(stderr, "%s\n", error.message);
     br_free_table(&table);
-    br_close_targets(&targets);
+    br_close_devices(&targets);
     return status != BITROOF_OK;
 }

@@ -1,11 +1,11 @@
 #include "cli/bench.h"
 
-#include "cli/calibration.h"
-#include "cli/ceilings.h"
 #include "cli/output.h"
 #include "core/clock.h"
 #include "io/console.h"
 #include "io/number.h"
+#include "predict/devices.h"
+#include "report/ceilings.h"
 #include "report/terminal.h"
 
 #include <inttypes.h>
@@ -74,7 +74,8 @@ bitroof_status br_open_bench(br_run *run, br_bench *bench)
     bench->run = run;
     BR_TRY(read_options(bench, &modes));
     BR_TRY(br_open_ledger(run, &bench->ledger));
-    BR_TRY(br_open_targets(&run->arguments->options.target, &bench->targets, &run->error));
+    BR_TRY(br_open_devices(&run->arguments->options.target, BR_LOCAL_DEVICE, &bench->targets,
+                           &run->error));
     for (int target = 0; target < bench->targets.count; target++)
         for (int mode = 0; mode < modes.count; mode++)
             bench->settings[bench->setting_count++] =
@@ -87,7 +88,7 @@ bitroof_status br_open_bench(br_run *run, br_bench *bench)
 
 void br_close_bench(br_bench *bench)
 {
-    br_close_targets(&bench->targets);
+    br_close_devices(&bench->targets);
     br_close_ledger(&bench->ledger);
     free(bench->random);
 }
@@ -200,7 +201,7 @@ bitroof_status br_run_steps(br_bench *bench, const br_steps *steps)
         return BITROOF_OK;
     }
     if (run->report.ceilings.row_count == 0)
-        br_add_target_ceilings(&run->report.ceilings, &bench->targets);
+        br_add_measured_ceilings(&run->report.ceilings, &bench->targets);
     const bitroof_status status = measure_steps(ledger, steps, &work, &reached);
     if (status == BR_INTERRUPTED)
         br_error_set(&run->error, "interrupted after %" PRId64 " of %" PRId64 " shapes%s",
@@ -215,10 +216,8 @@ bitroof_status br_run_steps(br_bench *bench, const br_steps *steps)
 
 void br_set_bench_title(const br_bench *bench, const char *what)
 {
-    char targets[160];
-    br_describe_targets(&bench->targets, targets, sizeof targets);
     const bool one_mode = bench->setting_count == bench->targets.count;
-    snprintf(bench->run->title, sizeof bench->run->title, "%s on %s%s%s", what, targets,
-             one_mode ? ", cache " : "",
+    snprintf(bench->run->title, sizeof bench->run->title, "%s on %s%s%s", what,
+             bench->targets.description, one_mode ? ", cache " : "",
              one_mode ? br_cache_mode_names[bench->settings[0].cache] : "");
 }

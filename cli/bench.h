@@ -4,8 +4,8 @@
 
 #include "bench/random.h"
 #include "catalog/shape.h"
-#include "catalog/targets.h"
 #include "cli/ledger.h"
+#include "predict/devices.h"
 #include "report/text_table.h"
 
 extern const br_flag br_measure_flags[];
@@ -13,13 +13,13 @@ extern const br_flag *const br_timing_flags; /* those of them that mean nothing 
 
 /* Where and how one row is measured. */
 typedef struct br_setting {
-    br_target *target;
+    br_device *target;
     br_cache_mode cache;
 } br_setting;
 
 typedef struct br_bench {
     br_run *run;
-    br_targets targets;
+    br_devices targets;
     int setting_count;
     br_setting settings[BR_MAX_TARGETS * BR_CACHE_MODE_COUNT];
     br_measure_options options;

@@ -1,8 +1,8 @@
 #include "catalog/recipe.h"
 #include "cli/calibrate_fit.h"
-#include "cli/calibration.h"
 #include "cli/command.h"
 #include "core/text.h"
+#include "predict/devices.h"
 #include "report/text_table.h"
 
 static const br_flag flags[] = {
@@ -18,14 +18,14 @@ static const br_flag flags[] = {
      BR_INTO(text, output.path)},
     {0}};
 
-static void add_roof_row(br_table *table, const br_target *target, const char *roof)
+static void add_roof_row(br_table *table, const br_device *target, const char *roof)
 {
     br_add_row(table);
     br_put_target(table, br_device_of(target->context));
     br_put_text(table, "roof", roof);
 }
 
-static void add_bandwidth_rows(br_table *table, const br_target *target)
+static void add_bandwidth_rows(br_table *table, const br_device *target)
 {
     const br_roofs *roofs = &target->roofs;
     for (int i = 0; i <= roofs->cache_count; i++) {
@@ -34,12 +34,13 @@ static void add_bandwidth_rows(br_table *table, const br_target *target)
         add_roof_row(table, target, level->cache.level ? cache_name : "memory");
         if (level->cache.level)
             br_put_integer(table, "cache_bytes", level->cache.bytes);
-        for (br_access access = 0; access < BR_ACCESS_COUNT; access++)
-            br_put_real(table, br_access_keys[access], level->bytes_per_s[access]);
+        br_put(table, read_bytes_per_s, level->bytes_per_s[0]);
+        br_put(table, write_bytes_per_s, level->bytes_per_s[1]);
+        br_put(table, copy_bytes_per_s, level->bytes_per_s[2]);
     }
 }
 
-static void add_arithmetic_rows(br_table *table, const br_target *target)
+static void add_arithmetic_rows(br_table *table, const br_device *target)
 {
     for (br_arithmetic type = 0; type < BR_ARITHMETIC_COUNT; type++) {
         const br_arithmetic_unit *unit = &br_device_of(target->context)->units[type];
@@ -53,22 +54,21 @@ static void add_arithmetic_rows(br_table *table, const br_target *target)
     }
 }
 
-static bitroof_status open_thread_ladder(br_run *run, br_targets *targets)
+static bitroof_status open_thread_ladder(br_run *run, br_devices *targets)
 {
     const int usable = br_default_threads();
     br_target_options options = run->arguments->options.target;
     if (options.threads.count == 0 && (!options.device || br_same_name(options.device, "cpu")))
         for (int threads = 1; threads < 2 * usable; threads *= 2)
             options.threads.items[options.threads.count++] = br_min(threads, usable);
-    return br_open_targets(&options, targets, &run->error);
+    return br_open_devices(&options, BR_LOCAL_DEVICE, targets, &run->error);
 }
 
-static bitroof_status calibrate(br_run *run, br_targets *targets)
+static bitroof_status calibrate(br_run *run, br_devices *targets)
 {
-    br_calibration calibration;
     BR_TRY(open_thread_ladder(run, targets));
-    BR_TRY(br_calibrate(targets, true, &calibration, &run->error));
-    BR_TRY(br_save_calibration(run->arguments, &calibration));
+    BR_TRY(br_remeasure_roofs(targets, &run->error));
+    BR_TRY(br_save_calibration(run->arguments, targets));
     const br_device_info *device = br_device_of(targets->items[targets->count - 1].context);
     br_describe_machine(&run->report.machine, device);
     snprintf(run->title, sizeof run->title, "Measured roofs of %s", device->name);
@@ -76,8 +76,8 @@ static bitroof_status calibrate(br_run *run, br_targets *targets)
         add_bandwidth_rows(&run->report.results, &targets->items[i]);
     for (int i = 0; i < targets->count; i++)
         add_arithmetic_rows(&run->report.results, &targets->items[i]);
-    if (calibration.path[0])
-        br_tell("kept in %s", calibration.path);
+    if (targets->cache_path)
+        br_tell("kept in %s", targets->cache_path);
     return BITROOF_OK;
 }
 
@@ -92,9 +92,9 @@ static bitroof_status run_calibrate(br_run *run)
         return br_run_fit(run);
     BR_TRY(br_refuse_flags(run->arguments, br_fit_flags, "applies only with --fit"));
     BR_TRY(br_refuse_flags(run->arguments, br_fit_sweep_flags, "applies only with --fit"));
-    br_targets targets = {0};
+    br_devices targets = {0};
     const bitroof_status status = calibrate(run, &targets);
-    br_close_targets(&targets);
+    br_close_devices(&targets);
     return status;
 }
 

@@ -1,6 +1,6 @@
 #include "cli/calibrate_fit.h"
 
-#include "cli/subjects.h"
+#include "predict/device_file.h"
 #include "predict/expected_kernels.h"
 #include "predict/fitted.h"
 
@@ -23,12 +23,9 @@ const br_flag br_fit_flags[] = {
 
 typedef struct fit_job {
     br_run *run;
-    br_bench bench; /* has no targets for a preset or a device file */
-    br_subjects subjects;
-    br_calibration kept;
+    br_bench bench; /* has only its targets for a preset or a device file */
     br_timings_choice choice;
     br_timings timings[BR_MAX_TARGETS], check;
-    br_fit fit;
     const char *unwelcome; /* why the fit must not replace the one that this machine keeps */
 } fit_job;
 
@@ -70,7 +67,7 @@ static bitroof_status read_timings(fit_job *job, const char *name, br_timings *t
 {
     if (!flag(job, name))
         return BITROOF_OK;
-    if (br_max(job->bench.targets.count, job->subjects.count) > 1)
+    if (job->bench.targets.count > 1)
         return br_invalid(&job->run->error, "--%s takes only one --isa and --threads", name);
     return br_blame_argument(
         job->run->arguments, name,
@@ -84,18 +81,16 @@ static bitroof_status open_device(fit_job *job)
         job->choice.device = br_device_of(job->bench.targets.items[0].context)->id;
         return BITROOF_OK;
     }
-    BR_TRY(br_subjects_of_options(&job->run->arguments->options.target, &job->subjects,
-                                  &job->run->error));
-    const br_device *device = &job->subjects.items[0].device;
-    job->choice.device = device->id;
-    if (job->subjects.file.count)
-        job->kept.file = job->subjects.file;
-    else
-        br_file_of_preset(device, &job->kept.file);
+    br_devices *devices = &job->bench.targets;
+    BR_TRY(br_open_devices(&job->run->arguments->options.target, BR_ANY_DEVICE, devices,
+                           &job->run->error));
+    job->choice.device = devices->items[0].id;
+    if (!devices->file)
+        br_put_preset(br_new_file(devices), &devices->items[0]);
     return BITROOF_OK;
 }
 
-static void add_scores(const fit_job *job, const br_subject *subject, const char *rows,
+static void add_scores(const fit_job *job, const br_device *subject, const char *rows,
                        br_scores scores)
 {
     br_table *table = &job->run->report.results;
@@ -105,7 +100,7 @@ static void add_scores(const fit_job *job, const br_subject *subject, const char
         if (!score->rows)
             continue;
         br_add_row(table);
-        br_put_text(table, "device", subject->device.id);
+        br_put_text(table, "device", subject->id);
         br_put_text(table, "isa", subject->isa);
         if (subject->threads)
             br_put_integer(table, "threads", subject->threads);
@@ -144,11 +139,11 @@ static void warn_of_gaps(const br_timings *timings)
 
 static int processors_of(const fit_job *job, int index)
 {
-    const br_subject *subject = &job->subjects.items[index];
+    const br_device *subject = &job->bench.targets.items[index];
     if (subject->threads)
         return subject->threads;
     return is_local(job) ? br_device_of(job->bench.targets.items[index].context)->processors
-                         : br_processors_of(&subject->device);
+                         : br_processors_of(subject);
 }
 
 /* A busy machine gives timings that scatter, and that the kept fit predicts better than their own.
@@ -172,26 +167,33 @@ static const char *objection(const fit_job *job, const br_fit *old, br_scores be
 /* Recipes that were fitted before and are not timed now keep their constants. */
 static bitroof_status fit_subject(fit_job *job, int index)
 {
-    br_subject *subject = &job->subjects.items[index];
+    br_device *subject = &job->bench.targets.items[index];
     br_error *error = &job->run->error;
-    const br_fit *old = subject->device.fit;
-    job->fit = old && !old->borrowed ? *old : (br_fit){.processors = processors_of(job, index)};
+    const br_fit *old = subject->fit;
+    br_fit fit = old && !old->borrowed ? *old : (br_fit){.processors = processors_of(job, index)};
     br_scores before, scores;
     const char *from = flag(job, "from");
-    if (br_score_timings(&subject->device, &job->timings[index], before, error) != BITROOF_OK ||
-        br_fit_timings(&subject->device, &job->timings[index],
-                       from ? "the timed library's" : BR_OWN_KERNELS, &job->fit, scores,
-                       error) != BITROOF_OK) {
+    if (br_score_timings(subject, &job->timings[index], before, error) != BITROOF_OK ||
+        br_fit_timings(subject, &job->timings[index], from ? "the timed library's" : BR_OWN_KERNELS,
+                       &fit, scores, error) != BITROOF_OK) {
         br_error_prefix(error, "%s%s", from ? "--from: " : "--fit", from ? from : "");
         return BITROOF_INVALID_ARGUMENT;
     }
     if (is_local(job) && !job->unwelcome)
         job->unwelcome = objection(job, old, before, scores);
     warn_of_gaps(&job->timings[index]);
-    subject->device.fit = &job->fit;
+    g_free(subject->fit);
+    subject->fit = br_copy_fit(&fit);
     add_scores(job, subject, "left out", scores);
-    br_device_file *file = &job->kept.file;
-    return br_put_fit(file, br_find_roofs(file, subject->isa, subject->threads), &job->fit, error);
+    return br_put_fit(job->bench.targets.file, subject, error);
+}
+
+bitroof_status br_save_calibration(const br_arguments *arguments, const br_devices *devices)
+{
+    const char *path = br_value(arguments, "output");
+    return path ? br_blame(arguments->error, "--output",
+                           br_save_device_file(path, devices->file, arguments->error))
+                : BITROOF_OK;
 }
 
 static bitroof_status save(fit_job *job)
@@ -201,25 +203,25 @@ static bitroof_status save(fit_job *job)
     if (job->unwelcome && !output)
         return br_invalid(&run->error,
                           "the fit in %s stays, since %s; --output FILE.json saves the new one",
-                          job->kept.path, job->unwelcome);
+                          job->bench.targets.cache_path, job->unwelcome);
     if (job->unwelcome) {
-        br_tell("the fit in %s stays, since %s", job->kept.path, job->unwelcome);
-        return br_save_calibration(run->arguments, &job->kept);
+        br_tell("the fit in %s stays, since %s", job->bench.targets.cache_path, job->unwelcome);
+        return br_save_calibration(run->arguments, &job->bench.targets);
     }
     if (is_local(job))
-        br_keep_calibration(&job->kept);
-    if (job->kept.path[0])
-        br_tell("kept in %s, where `bitroof roofline` finds it", job->kept.path);
+        br_keep_roofs(&job->bench.targets);
+    if (job->bench.targets.cache_path)
+        br_tell("kept in %s, where `bitroof roofline` finds it", job->bench.targets.cache_path);
     else if (!output)
         br_tell("the fit is not kept; --output FILE.json saves it for --device");
-    return br_save_calibration(run->arguments, &job->kept);
+    return br_save_calibration(run->arguments, &job->bench.targets);
 }
 
 static bitroof_status check(fit_job *job)
 {
     br_scores scores;
-    const br_subject *subject = &job->subjects.items[0];
-    if (br_score_timings(&subject->device, &job->check, scores, &job->run->error) != BITROOF_OK) {
+    const br_device *subject = &job->bench.targets.items[0];
+    if (br_score_timings(subject, &job->check, scores, &job->run->error) != BITROOF_OK) {
         br_error_prefix(&job->run->error, "--check: %s", flag(job, "check"));
         return BITROOF_INVALID_ARGUMENT;
     }
@@ -232,7 +234,7 @@ static bitroof_status run_job(fit_job *job)
     br_run *run = job->run;
     BR_TRY(read_flags(job));
     BR_TRY(open_device(job));
-    if (job->bench.targets.count > BR_MAX_FITS)
+    if (is_local(job) && job->bench.targets.count > BR_MAX_FITS)
         return br_invalid(&run->error, "--isa and --threads make more than %d fits", BR_MAX_FITS);
     BR_TRY(read_timings(job, "from", &job->timings[0]));
     BR_TRY(read_timings(job, "check", &job->check));
@@ -240,13 +242,10 @@ static bitroof_status run_job(fit_job *job)
         BR_TRY(br_time_fit_sweep(&job->bench, job->choice.recipes, job->timings));
     if (flag(job, "dry-run"))
         return BITROOF_OK;
-    if (is_local(job)) {
-        BR_TRY(br_calibrate(&job->bench.targets, false, &job->kept, &run->error));
-        br_subjects_of_targets(&job->bench.targets, &job->subjects);
-    }
+    BR_TRY(br_load_roofs(&job->bench.targets, &run->error));
     snprintf(run->title, sizeof run->title, "Expected times of %s against timings",
-             job->subjects.description);
-    for (int i = 0; flag(job, "fit") && i < job->subjects.count; i++)
+             job->bench.targets.description);
+    for (int i = 0; flag(job, "fit") && i < job->bench.targets.count; i++)
         BR_TRY(fit_subject(job, i));
     if (flag(job, "fit"))
         BR_TRY(save(job));

@@ -7,6 +7,9 @@
 
 extern const br_flag br_fit_flags[], br_fit_sweep_flags[];
 
+/* Writes the device file to --output, if that is given and replaces nothing else. */
+bitroof_status br_save_calibration(const br_arguments *arguments, const br_devices *devices);
+
 bitroof_status br_run_fit(br_run *run);
 void br_print_fit(const br_run *run);
 

@@ -1,10 +1,10 @@
 #include "cli/convert.h"
 
-#include "catalog/targets.h"
 #include "checkpoint/destination.h"
 #include "cli/convert_rows.h"
 #include "core/clock.h"
 #include "io/console.h"
+#include "predict/devices.h"
 
 const br_flag br_convert_flags[] = {
     {"include", "GLOB,..",
@@ -35,7 +35,7 @@ static bool show_progress(void *user, double share_done)
     return br_keep_going();
 }
 
-static bitroof_status convert(br_run *run, br_job *job, br_targets *targets)
+static bitroof_status convert(br_run *run, br_job *job, br_devices *targets)
 {
     const br_arguments *arguments = run->arguments;
     if (arguments->operand_count < 2)
@@ -45,7 +45,7 @@ static bitroof_status convert(br_run *run, br_job *job, br_targets *targets)
     for (int i = 0; report && i < 2; i++)
         BR_TRY(
             br_check_report_place(report, arguments->operands[i], i ? "OUT" : "IN", &run->error));
-    BR_TRY(br_open_targets(&arguments->options.target, targets, &run->error));
+    BR_TRY(br_open_devices(&arguments->options.target, BR_LOCAL_DEVICE, targets, &run->error));
     if (targets->count > 1)
         return br_invalid(&run->error, "--threads and --isa take one value each here");
     job->context = targets->items[0].context;
@@ -64,13 +64,13 @@ static bitroof_status convert(br_run *run, br_job *job, br_targets *targets)
 bitroof_status br_run_conversion(br_run *run, br_job *job)
 {
     progress shown = {job->quantizes ? "Quantizing" : "Dequantizing", br_now_s()};
-    br_targets targets = {0};
+    br_devices targets = {0};
     job->warn = br_tell;
     job->keep_going = show_progress;
     job->user = &shown;
     job->error = &run->error;
     const bitroof_status status = convert(run, job, &targets);
     br_close_job(job);
-    br_close_targets(&targets);
+    br_close_devices(&targets);
     return status;
 }

@@ -1,8 +1,8 @@
+#include "predict/devices.h"
 #include "catalog/device.h"
-#include "cli/calibration.h"
-#include "cli/ceilings.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "report/ceilings.h"
 #include "report/text_table.h"
 
 #include <math.h>
@@ -13,7 +13,7 @@ static void add_device_row(br_table *table, const br_device *device)
     br_add_row(table);
     br_put_text(table, "device", device->id);
     br_put_text(table, "name", device->name);
-    br_put_peaks(table, device);
+    br_put_peaks(table, device->ops_per_s);
     br_put_real(table, "bytes_per_s", device->bytes_per_s);
     br_put_count(table, "processors", device->processors);
     br_put_real(table, "l2_bytes", device->l2_bytes > 0 ? device->l2_bytes : NAN);
@@ -24,35 +24,28 @@ static void add_device_row(br_table *table, const br_device *device)
     br_put_text(table, "source", device->source);
 }
 
-static bitroof_status add_local_device(br_run *run, bitroof_context *context)
-{
-    br_targets targets = {.count = 1, .items[0].context = context};
-    br_calibration calibration;
-    const bitroof_status status = br_calibrate(&targets, false, &calibration, &run->error);
-    free(targets.items[0].fit);
-    BR_TRY(status);
-    br_device device = br_device_from_roofs(&targets.items[0].roofs, calibration.file.is_gpu);
-    device.id = br_device_of(context)->id;
-    device.name = br_device_of(context)->name;
-    device.processors = br_device_of(context)->processors;
-    device.capacity_bytes = (double)br_device_available_bytes(context);
-    device.source = calibration.file.source;
-    add_device_row(&run->report.results, &device);
-    return BITROOF_OK;
-}
-
 /* The CPU, and then each GPU until one cannot be opened. */
 static bitroof_status add_local_devices(br_run *run)
 {
     bitroof_context_options options;
     bitroof_context_options_init(&options, sizeof options);
     for (int gpu = 0;; gpu++) {
-        bitroof_context *context;
-        const bool opened = bitroof_context_create(&context, &options) == BITROOF_OK;
-        const bitroof_status status = opened ? add_local_device(run, context) : BITROOF_OK;
-        bitroof_context_destroy(context);
-        if (!opened || status != BITROOF_OK)
-            return status;
+        g_auto(br_devices) one = {0};
+        br_error absent;
+        if (br_add_local_device(&options, &one, &absent) != BITROOF_OK)
+            return BITROOF_OK;
+        BR_TRY(br_load_roofs(&one, &run->error));
+        /* Show what was measured, even where a preset stands for the GPU. */
+        bitroof_context *context = one.items[0].context;
+        const br_device_info *info = br_device_of(context);
+        br_device measured = {info->id,
+                              info->name,
+                              one.file->items[0].source,
+                              .processors = info->processors,
+                              .capacity_bytes = (double)br_device_available_bytes(context),
+                              .is_cpu = !br_is_gpu(info)};
+        br_set_roofs(&measured, &one.items[0].roofs);
+        add_device_row(&run->report.results, &measured);
         options.device = BITROOF_DEVICE_CUDA;
         options.device_index = gpu;
     }

@@ -4,7 +4,7 @@
 
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
-#include "catalog/targets.h"
+#include "predict/devices.h"
 #include "report/run.h"
 
 typedef struct br_options {

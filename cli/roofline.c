@@ -1,8 +1,8 @@
 #include "cli/roofline.h"
 
-#include "cli/ceilings.h"
 #include "cli/gemm_sweep.h"
 #include "cli/output.h"
+#include "report/ceilings.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,8 +18,7 @@ static const br_shape_defaults training_on_cpu_defaults = {.model_m = "128"};
 typedef struct roofline {
     br_run *run;
     br_roofline_request request;
-    br_device_list devices;
-    br_subjects measured;
+    br_devices devices;
     br_bench bench;
     br_layer_sweep sweep;
     br_assessor assessor;
@@ -97,13 +96,13 @@ static bitroof_status add_comparison(roofline *job, br_comparison comparison)
     return status;
 }
 
-static bitroof_status add_subject(roofline *job, const br_subject *subject, int setting)
+static bitroof_status add_subject(roofline *job, const br_device *subject, int setting)
 {
     const br_roofline_request *request = &job->request;
     const br_comparison comparison = {request, subject, &job->assessor,
                                       job->sweep.bench ? &job->sweep : NULL, .setting = setting};
     for (int i = 0; i < request->recipe_count; i++) {
-        br_start_assessor(&job->assessor, &request->question, &subject->device, subject->is_cpu,
+        br_start_assessor(&job->assessor, &request->question, subject, subject->is_cpu,
                           request->recipes[i]);
         BR_TRY(add_comparison(job, comparison));
         /* A device has the same ceilings in every cache mode. */
@@ -125,18 +124,17 @@ static bitroof_status check_outfile(const roofline *job, int64_t subjects)
 static bitroof_status predict(roofline *job)
 {
     br_run *run = job->run;
-    br_device_list *devices = &job->devices;
+    br_devices *devices = &job->devices;
     BR_TRY(br_refuse_flags(run->arguments, br_timing_flags, "applies only with --measure"));
     BR_TRY(br_refuse_flags(run->arguments, br_gemm_flags, "applies only with --measure"));
-    BR_TRY(br_open_device_list(run->arguments, devices));
+    BR_TRY(br_open_devices(&run->arguments->options.target, BR_DEVICE_LIST, devices, &run->error));
     BR_TRY(select_layers(job, false));
-    BR_TRY(br_calibrate_device_list(devices, &run->error));
-    BR_TRY(check_outfile(job, (int64_t)devices->count * devices->items[0]->subjects.count));
+    BR_TRY(br_load_roofs(devices, &run->error));
+    BR_TRY(check_outfile(job, devices->count));
     snprintf(run->title, sizeof run->title, "%.200s on %s", subject_label(job),
              devices->description);
     for (int device = 0; device < devices->count; device++)
-        for (int i = 0; i < devices->items[device]->subjects.count; i++)
-            BR_TRY(add_subject(job, &devices->items[device]->subjects.items[i], 0));
+        BR_TRY(add_subject(job, &devices->items[device], 0));
     return br_share_results(run);
 }
 
@@ -163,10 +161,9 @@ static bitroof_status add_measured_rows(void *user)
     roofline *job = user;
     const br_bench *bench = &job->bench;
     job->comparisons = 0;
-    br_subjects_of_targets(&bench->targets, &job->measured);
     for (int setting = 0; setting < bench->setting_count; setting++) {
-        const br_target *target = bench->settings[setting].target;
-        BR_TRY(add_subject(job, &job->measured.items[target - bench->targets.items], setting));
+        const br_device *target = bench->settings[setting].target;
+        BR_TRY(add_subject(job, target, setting));
     }
     return BITROOF_OK;
 }
@@ -207,7 +204,7 @@ static bitroof_status run_roofline(br_run *run)
     const bitroof_status status = run_job(job);
     br_free_layer_sweep(&job->sweep);
     br_close_bench(&job->bench);
-    br_close_device_list(&job->devices);
+    br_close_devices(&job->devices);
     br_free_layers(&job->request.layers);
     free(job->request.ties);
     free(job);

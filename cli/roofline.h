@@ -3,9 +3,9 @@
 #define BR_CLI_ROOFLINE_H
 
 #include "catalog/shapes.h"
-#include "cli/device_list.h"
 #include "cli/layer_sweep.h"
 #include "predict/advice.h"
+#include "predict/devices.h"
 
 extern const br_flag br_roofline_flags[], br_verbose_flags[], br_convolution_flags[];
 extern const br_alias br_roofline_aliases[];
@@ -32,7 +32,7 @@ bitroof_status br_read_request(const br_arguments *arguments, br_roofline_reques
 /* One recipe on one device, in one cache mode if it is measured. */
 typedef struct br_comparison {
     const br_roofline_request *request;
-    const br_subject *subject;
+    const br_device *subject;
     br_assessor *assessor;
     const br_layer_sweep *sweep; /* NULL without --measure */
     int setting;

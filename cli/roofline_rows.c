@@ -7,8 +7,8 @@
 
 void br_put_comparison(br_table *table, const br_comparison *comparison)
 {
-    const br_subject *subject = comparison->subject;
-    br_put_text(table, "device", subject->label);
+    const br_device *subject = comparison->subject;
+    br_put_text(table, "device", subject->id);
     br_put_text(table, "isa", subject->isa);
     br_put_count(table, "threads", subject->threads);
     if (comparison->sweep)
@@ -217,8 +217,8 @@ void br_note_caveats(br_notes *notes, const br_comparison *comparison)
 {
     if (comparison->request->model.caveats.text[0])
         br_add_note(notes, "%s", comparison->request->model.caveats.text);
-    if (comparison->subject->preset)
-        br_add_note(notes, "predicted as the preset %s", comparison->subject->preset);
+    if (comparison->subject->context && comparison->subject->preset)
+        br_add_note(notes, "predicted as the preset %s", comparison->subject->preset->id);
 }
 
 static bool add_layer_row(br_table *table, const br_comparison *comparison, const br_layer *layer,

@@ -31,7 +31,7 @@ static void put_memory(br_table *table, const br_comparison *comparison,
         {"weight_bytes_bf16", "fits_bf16"},
         {"weight_bytes_low", "fits_low"},
         {"weight_bytes_selective", "fits_selective"}};
-    const double capacity = comparison->subject->device.capacity_bytes;
+    const double capacity = comparison->subject->capacity_bytes;
     const double room = br_capacity_for_weights(comparison->assessor);
     br_put_real(table, "capacity_bytes", capacity > 0 ? capacity : NAN);
     for (br_policy policy = 0; policy < BR_POLICY_COUNT; policy++) {

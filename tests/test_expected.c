@@ -22,16 +22,8 @@ static int64_t any_size(int most_bits)
     return 1 + below(INT64_C(1) << below(most_bits + 1));
 }
 
-static const br_device *preset(const char *id)
-{
-    const br_device *device = br_presets;
-    while (strcmp(device->id, id) != 0)
-        device++;
-    return device;
-}
-
 static const br_device cpu = {
-    .id = "cpu", .ops_per_s = {2e11, 4e11, 4e11, 4e11, 8e11}, .bytes_per_s = 3e10};
+    .id = "cpu", .ops_per_s = {2e11, 4e11, 4e11, 4e11, 8e11}, .bytes_per_s = 3e10, .is_cpu = true};
 
 static br_expected_model model_of(const br_device *device, int recipe, br_mode mode)
 {
@@ -103,18 +95,19 @@ static void the_presets_constants_are_within_their_bounds(void **state)
 static void borrowed_constants_say_so_and_widen_the_band(void **state)
 {
     (void)state;
-    const br_expected_model own = model_of(preset("h100-sxm"), BR_RECIPE_ROWWISE, BR_INFERENCE);
+    const br_expected_model own =
+        model_of(br_find_preset("h100-sxm"), BR_RECIPE_ROWWISE, BR_INFERENCE);
     assert_int_equal(own.origin, BR_FITTED);
     const br_expected_model loans[] = {
-        model_of(preset("h100-pcie"), BR_RECIPE_ROWWISE, BR_INFERENCE),
-        model_of(preset("h100-sxm"), BR_RECIPE_TENSORWISE, BR_INFERENCE),
-        model_of(preset("a100"), BR_RECIPE_INT8, BR_INFERENCE)};
+        model_of(br_find_preset("h100-pcie"), BR_RECIPE_ROWWISE, BR_INFERENCE),
+        model_of(br_find_preset("h100-sxm"), BR_RECIPE_TENSORWISE, BR_INFERENCE),
+        model_of(br_find_preset("a100"), BR_RECIPE_INT8, BR_INFERENCE)};
     for (int i = 0; i < BR_COUNT(loans); i++) {
         assert_int_equal(loans[i].origin, BR_BORROWED);
         assert_non_null(strstr(loans[i].constants, "borrowed from rowwise inference"));
         assert_true(loans[i].band.lo < own.band.lo && loans[i].band.hi > own.band.hi);
     }
-    assert_string_equal(model_of(preset("h200"), BR_RECIPE_ROWWISE, BR_TRAINING).constants,
+    assert_string_equal(model_of(br_find_preset("h200"), BR_RECIPE_ROWWISE, BR_TRAINING).constants,
                         "borrowed from rowwise training on h100-meta");
     assert_int_equal(model_of(&cpu, BR_RECIPE_ROWWISE, BR_INFERENCE).origin, BR_UNFITTED);
 }
@@ -123,7 +116,7 @@ static void fusing_and_sharing_save_time(void **state)
 {
     (void)state;
     for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++) {
-        const br_expected_model model = model_of(preset("h200"), BR_RECIPE_ROWWISE, mode);
+        const br_expected_model model = model_of(br_find_preset("h200"), BR_RECIPE_ROWWISE, mode);
         br_layer_case layer = {
             .shape = {4096, 4096, 4096}, .mode = mode, .recipe = model.low.recipe};
         const br_expectation alone = br_expect(&model, &layer);
@@ -145,7 +138,7 @@ static void fusing_and_sharing_save_time(void **state)
 
 static br_expectation training_step(int recipe, br_shape shape, bool unfused)
 {
-    const br_expected_model model = model_of(preset("h100-meta"), recipe, BR_TRAINING);
+    const br_expected_model model = model_of(br_find_preset("h100-meta"), recipe, BR_TRAINING);
     return br_expect(&model,
                      &(br_layer_case){shape, BR_TRAINING, model.low.recipe, .unfused = unfused});
 }
@@ -177,7 +170,8 @@ static void unfused_training_casts_as_eager_pytorch_does(void **state)
 static void a_band_holds_the_speedup_at_the_nearest_timed_m(void **state)
 {
     (void)state;
-    const br_expected_model model = model_of(preset("mi300x"), BR_RECIPE_BLOCKWISE, BR_INFERENCE);
+    const br_expected_model model =
+        model_of(br_find_preset("mi300x"), BR_RECIPE_BLOCKWISE, BR_INFERENCE);
     br_layer_case layer = {.shape = {4096, 8192, 8192}, .recipe = model.low.recipe};
     const br_expectation timed = br_expect(&model, &layer);
     layer.shape.m = 1;
@@ -189,7 +183,7 @@ static void weight_only_saves_bytes_and_no_arithmetic(void **state)
 {
     (void)state;
     const br_expected_model model =
-        model_of(preset("h100-sxm"), BR_RECIPE_FP8_WEIGHT_ONLY, BR_INFERENCE);
+        model_of(br_find_preset("h100-sxm"), BR_RECIPE_FP8_WEIGHT_ONLY, BR_INFERENCE);
     br_layer_case layer = {.shape = {1, 16384, 16384}, .recipe = model.low.recipe};
     const br_expectation few = br_expect(&model, &layer);
     layer.shape.m = 16384;
@@ -215,7 +209,8 @@ static void an_unfitted_cpu_doubts_the_cost_of_widening(void **state)
 /* Of the H100's constants, with logistic noise on each speedup whose mean size is `noise`. */
 static br_timings made_up_timings(int count, double noise)
 {
-    const br_expected_model truth = model_of(preset("h100-sxm"), BR_RECIPE_ROWWISE, BR_INFERENCE);
+    const br_expected_model truth =
+        model_of(br_find_preset("h100-sxm"), BR_RECIPE_ROWWISE, BR_INFERENCE);
     br_timings timings = {0};
     br_error error;
     for (int i = 0; i < count; i++) {
@@ -239,7 +234,7 @@ static void a_fit_predicts_timings_that_it_has_not_seen(void **state)
     draws = 0;
     br_timings seen = made_up_timings(200, 0.05), unseen = made_up_timings(1000, 0.05);
     seen.items[3].speedup *= 20;
-    br_device device = *preset("h100-sxm");
+    br_device device = *br_find_preset("h100-sxm");
     br_fit fit = {.processors = br_processors_of(&device)};
     br_scores scores;
     br_error error;
@@ -267,8 +262,8 @@ static void new_roofs_leave_a_fit_its_times(void **state)
     const br_layer_case layer = {.shape = {16, 1024, 1024}, .before = BR_RELU};
     double times_s[2];
     for (int i = 0; i < 2; i++) {
-        br_device device = br_device_from_roofs(i ? &fast : &slow, false);
-        device.fit = &fit;
+        br_device device = {.is_cpu = true, .fit = &fit};
+        br_set_roofs(&device, i ? &fast : &slow);
         const br_expected_model model = model_of(&device, BR_RECIPE_BF16, BR_INFERENCE);
         times_s[i] = br_expect_bf16_s(&model, &layer);
         br_restate_fit(&fit, &slow, &fast);

@@ -6,7 +6,10 @@
 
 /* torchao's constants for the H100, which it applies to nearly every other GPU too. */
 #define LAUNCH_S 2e-6
-#define USUAL_FACTORS 0.78, 0.92, LAUNCH_S, NULL
+#define USUAL_FACTORS 0.78, 0.92, LAUNCH_S
+
+#define SAME_ARCHITECTURE_AS(id) .lender = (id)
+#define NEAREST_TO(id) .lender = (id), .lender_is_other_architecture = true
 
 #define MIB 1048576.0
 
@@ -19,59 +22,69 @@
 const br_device br_presets[BR_PRESET_COUNT] = {
     /* fp32 bf16    fp8        fp4        int8       bytes/s     SMs  L2         memory */
     {"h100-sxm",  "NVIDIA H100 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    132, 50 * MIB,  81559 * MIB, USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    132, 50 * MIB,  81559 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
     {"h100-pcie", "NVIDIA H100 PCIe",         "NVIDIA's H100 datasheet, as others quote it",
-     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       114, 50 * MIB,  81559 * MIB, USUAL_FACTORS},
+     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       114, 50 * MIB,  81559 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
     {"h100-meta", "NVIDIA H100, Meta's",      TORCHAO,
-     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     132, 50 * MIB,  97280 * MIB, USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     132, 50 * MIB,  97280 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
     {"h200",      "NVIDIA H200 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     132, 50 * MIB,  143771 * MIB, USUAL_FACTORS},
+     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     132, 50 * MIB,  143771 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
     {"b200",      "NVIDIA B200",              TORCHAO,
-     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 148, 126 * MIB, 183359 * MIB, USUAL_FACTORS},
+     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 148, 126 * MIB, 183359 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("b200")},
     /* torchao gives it the B200's peaks, which are 0.9 of its own. The efficiency makes up for that. */
     {"gb200",     "NVIDIA GB200, one GPU",    SYSTEMS,
-     {0, 2.5e15,    5e15,      10e15,     5e15},     8e12,       152, 126 * MIB, 189471 * MIB, 0.9 * 0.78, 0.92, LAUNCH_S, NULL},
+     {0, 2.5e15,    5e15,      10e15,     5e15},     8e12,       152, 126 * MIB, 189471 * MIB, 0.9 * 0.78, 0.92, LAUNCH_S, SAME_ARCHITECTURE_AS("b200")},
     {"b300",      "NVIDIA B300",              TORCHAO,
-     {0, 2.25e15,   4.5e15,    14e15,     153.5e12}, 8e12,       148, 126 * MIB, 275040 * MIB, 0.82, 0.84, LAUNCH_S, NULL},
+     {0, 2.25e15,   4.5e15,    14e15,     153.5e12}, 8e12,       148, 126 * MIB, 275040 * MIB, 0.82, 0.84, LAUNCH_S, SAME_ARCHITECTURE_AS("b200")},
     {"l40s",      "NVIDIA L40S",              SYSTEMS,
-     {0, 362.05e12, 733e12,    0,         733e12},   864e9,      142, 96 * MIB,  46068 * MIB, USUAL_FACTORS},
+     {0, 362.05e12, 733e12,    0,         733e12},   864e9,      142, 96 * MIB,  46068 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("l40s")},
     {"a100",      "NVIDIA A100 80GB SXM",     SYSTEMS,
-     {0, 312e12,    0,         0,         624e12},   2.039e12,   108, 40 * MIB,  81920 * MIB, USUAL_FACTORS},
+     {0, 312e12,    0,         0,         624e12},   2.039e12,   108, 40 * MIB,  81920 * MIB, USUAL_FACTORS, NEAREST_TO("h100-sxm")},
     {"mi300x",    "AMD Instinct MI300X",      "AMD's ROCm documentation",
-     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     304, 32 * MIB,  196592 * MIB, USUAL_FACTORS},
+     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     304, 32 * MIB,  196592 * MIB, USUAL_FACTORS, NEAREST_TO("h100-sxm")},
     /* GeForce peaks are those with fp32 sums, which GEMM libraries use. */
     {"rtx4090",   "NVIDIA GeForce RTX 4090",  "NVIDIA's Ada whitepaper, as others quote it",
-     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   128, 72 * MIB,  24564 * MIB, USUAL_FACTORS},
+     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   128, 72 * MIB,  24564 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("l40s")},
     {"rtx5090",   "NVIDIA GeForce RTX 5090",  TORCHAO ", corrected",
-     {0, 209.5e12,  419e12,    1676e12,   838e12},   1.792e12,   170, 96 * MIB,  32607 * MIB, USUAL_FACTORS},
+     {0, 209.5e12,  419e12,    1676e12,   838e12},   1.792e12,   170, 96 * MIB,  32607 * MIB, USUAL_FACTORS, NEAREST_TO("l40s")},
 };
 /* clang-format on */
 
-const br_device *br_match_preset(int processors, double nominal_bytes_per_s)
+const br_device *br_find_preset(const char *id)
 {
     for (const br_device *preset = br_presets; preset < br_presets + BR_PRESET_COUNT; preset++)
-        if (preset->processors == processors &&
-            fabs(nominal_bytes_per_s / preset->bytes_per_s - 1) < 0.03)
+        if (g_strcmp0(preset->id, id) == 0)
             return preset;
     return NULL;
 }
 
-br_device br_device_from_roofs(const br_roofs *roofs, bool is_gpu)
+const br_device *br_match_preset(const br_device_info *gpu)
 {
-    br_device device = {.bytes_per_s = roofs->memory.bytes_per_s[BR_READ],
-                        .compute_efficiency = 1,
-                        .memory_efficiency = 1,
-                        .launch_s = is_gpu ? LAUNCH_S : 0};
-    memcpy(device.ops_per_s, roofs->ops_per_s, sizeof device.ops_per_s);
-    return device;
+    for (const br_device *preset = br_presets; preset < br_presets + BR_PRESET_COUNT; preset++)
+        if (preset->processors == gpu->processors &&
+            fabs(gpu->nominal_bytes_per_s / preset->bytes_per_s - 1) < 0.03)
+            return preset;
+    return NULL;
+}
+
+/* Measured roofs already include what efficiencies stand for. A GPU keeps the launch floor. */
+void br_set_roofs(br_device *device, const br_roofs *roofs)
+{
+    device->roofs = *roofs;
+    device->isa = roofs->isa[0] ? g_intern_string(roofs->isa) : NULL;
+    device->threads = roofs->threads;
+    memcpy(device->ops_per_s, roofs->ops_per_s, sizeof device->ops_per_s);
+    device->bytes_per_s = roofs->memory.bytes_per_s[BR_READ];
+    device->compute_efficiency = device->memory_efficiency = 1;
+    device->launch_s = device->is_cpu ? 0 : LAUNCH_S;
 }
 
 /* The presets do 150 to 420 bf16 operations for each byte, and one scalar core does about 0.2. No
  * type is more than 35 times as fast or as slow as bf16. */
-bitroof_status br_check_plausible(const br_roofs *roofs, bool is_gpu, br_error *error)
+bitroof_status br_check_plausible(const br_device *device, br_error *error)
 {
-    const double peak = roofs->ops_per_s[BR_ARITHMETIC_BF16];
-    const double bytes_per_s = roofs->memory.bytes_per_s[BR_READ];
+    const bool is_gpu = !device->is_cpu;
+    const double peak = device->ops_per_s[BR_ARITHMETIC_BF16], bytes_per_s = device->bytes_per_s;
     const double least = is_gpu ? 1 : 0.002, most = 5000, widest_ratio = 64;
     const char *kind = is_gpu ? "GPU" : "CPU";
     if (peak / bytes_per_s < least || peak / bytes_per_s > most)
@@ -83,12 +96,34 @@ bitroof_status br_check_plausible(const br_roofs *roofs, bool is_gpu, br_error *
         return br_invalid(error, "memory: read_bytes_per_s is %g, which is too %s for a %s",
                           bytes_per_s, is_gpu ? "slow" : "fast", kind);
     for (br_arithmetic type = 0; type < BR_ARITHMETIC_COUNT; type++) {
-        const double ratio = roofs->ops_per_s[type] / peak;
+        const double ratio = device->ops_per_s[type] / peak;
         if (ratio > widest_ratio || (ratio > 0 && ratio < 1 / widest_ratio))
             return br_invalid(error,
                               "ops_per_s: %s is %g and bf16 is %g, which no device has together; "
                               "is one off by a factor of 1000?",
-                              br_arithmetic_names[type], roofs->ops_per_s[type], peak);
+                              br_arithmetic_names[type], device->ops_per_s[type], peak);
     }
     return BITROOF_OK;
+}
+
+br_device *br_add_device(br_devices *devices, const br_device *device)
+{
+    devices->items = g_renew(br_device, devices->items, (size_t)devices->count + 1);
+    devices->items[devices->count] = *device;
+    return &devices->items[devices->count++];
+}
+
+void br_close_devices(br_devices *devices)
+{
+    for (int i = 0; i < devices->count; i++) {
+        bitroof_context_destroy(devices->items[i].context);
+        g_free(devices->items[i].fit);
+    }
+    if (devices->file)
+        br_close_devices(devices->file);
+    g_free(devices->file);
+    g_free(devices->items);
+    g_free(devices->description);
+    g_free(devices->cache_path);
+    *devices = (br_devices){0};
 }

@@ -1,32 +1,69 @@
-/* A device as the roofline sees it. */
+/* A device: a preset, an entry of a device file, or this machine's CPU or GPU. A CPU is one device
+ * for each instruction set and thread count. predict/devices.h opens those that --device names. */
 #ifndef BR_CATALOG_DEVICE_H
 #define BR_CATALOG_DEVICE_H
 
 #include "private.h"
 
+#include <glib.h>
+
+/* Its strings are constant or interned, so a copy of the struct may keep them. */
 typedef struct br_device {
-    const char *id;
+    const char *id; /* what result rows call it */
     const char *name;
-    const char *source;                    /* of the peaks and the bandwidth */
-    double ops_per_s[BR_ARITHMETIC_COUNT]; /* dense; 0 where it lacks the type or none is given */
+    const char *source; /* of the peaks and the bandwidth */
+
+    /* The figures that predictions use. Each is 0 where it is unknown. */
+    double ops_per_s[BR_ARITHMETIC_COUNT]; /* dense; also 0 where it lacks the type */
     double bytes_per_s;
-    int processors; /* of a GPU. This and the two sizes are 0 where unknown */
+    int processors; /* of a GPU */
     double l2_bytes, capacity_bytes;
-    double compute_efficiency, memory_efficiency;
-    double launch_s;          /* no kernel takes less */
-    const struct br_fit *fit; /* NULL unless it has constants of its own for the expected time */
+
+    /* Only for torchao's roofline. No kernel takes less than launch_s. */
+    double compute_efficiency, memory_efficiency, launch_s;
+
+    /* Where a preset has no fitted constants, it borrows those of the preset with this id. */
+    const char *lender;
+    bool lender_is_other_architecture;
+
+    /* A preset leaves the rest zero. */
+    bool is_cpu;
+    const char *isa;                /* NULL where none is known */
+    int threads;                    /* 0 on a GPU */
+    br_roofs roofs;                 /* as they were measured, or as the file has them */
+    const struct br_device *preset; /* that describes the same GPU, or NULL */
+    struct br_fit *fit;             /* its own constants for the expected time, or NULL */
+    bitroof_context *context;       /* open where the device is this machine's */
 } br_device;
 
 enum { BR_PRESET_COUNT = 12 };
 extern const br_device br_presets[BR_PRESET_COUNT];
 
-/* The preset of a GPU, found by its figures, since one name covers several models. NULL if none. */
-const br_device *br_match_preset(int processors, double nominal_bytes_per_s);
+/* NULL where no preset has exactly this id. */
+const br_device *br_find_preset(const char *id);
 
-/* Measured roofs already include what efficiencies stand for. A GPU keeps the launch floor. */
-br_device br_device_from_roofs(const br_roofs *roofs, bool is_gpu);
+/* The preset of a GPU, found by its figures, since one name covers several models. NULL if none. */
+const br_device *br_match_preset(const br_device_info *gpu);
+
+/* Also sets the figures that predictions use. is_cpu must be set already. */
+void br_set_roofs(br_device *device, const br_roofs *roofs);
 
 /* Fails, naming the fields, for figures that no device has together, as when one is off by 1000. */
-bitroof_status br_check_plausible(const br_roofs *roofs, bool is_gpu, br_error *error);
+bitroof_status br_check_plausible(const br_device *device, br_error *error);
+
+/* A list, which owns its devices' contexts and fits. It starts as {0}. */
+typedef struct br_devices {
+    int count;
+    br_device *items;
+    char *description;       /* for a title: "<name>, avx2, 2 threads" */
+    struct br_devices *file; /* all entries of the device file that the last roofs came from */
+    char *cache_path;        /* where that file is kept, if it is this machine's; or else NULL */
+} br_devices;
+
+/* Moves the earlier devices in memory. */
+br_device *br_add_device(br_devices *devices, const br_device *device);
+
+void br_close_devices(br_devices *devices);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_devices, br_close_devices)
 
 #endif

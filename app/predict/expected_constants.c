@@ -1,5 +1,7 @@
 #include "predict/expected_constants.h"
 
+#include <glib.h>
+
 const int64_t br_kernel_most_rows[BR_KERNEL_COUNT] = {1, 16, 64, 128, 256, INT64_MAX};
 
 enum { SHARED_COUNT = BR_CONSTANT_COUNT - BR_IDLE_COST };
@@ -51,6 +53,11 @@ br_constants br_unfitted_constants(bool is_gpu)
         *rows = (double)br_min((int64_t)*rows, br_kernel_most_rows[kernel]);
     }
     return constants;
+}
+
+br_fit *br_copy_fit(const br_fit *fit)
+{
+    return fit ? memcpy(g_new(br_fit, 1), fit, sizeof *fit) : NULL;
 }
 
 const br_constants *br_find_constants(const br_fit *fit, int recipe, br_mode mode)

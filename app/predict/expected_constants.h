@@ -88,6 +88,9 @@ typedef struct br_fit {
     br_constants sets[BR_MAX_CONSTANT_SETS];
 } br_fit;
 
+/* The caller frees it. NULL gives NULL. */
+br_fit *br_copy_fit(const br_fit *fit);
+
 /* NULL where there are none. */
 const br_constants *br_find_constants(const br_fit *fit, int recipe, br_mode mode);
 

@@ -3,64 +3,35 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Each preset's nearest relative with measurements, for what it has no constants of its own. */
-/* clang-format off */
-static const struct family {
-    const char *id;
-    const char *relative;
+/* Whose constants a device takes where it has none of its own. */
+typedef struct family {
+    const br_device *preset; /* that it is, or NULL */
+    const br_device *lender; /* NULL for a CPU */
     double widening;
-} families[] = {
-    {"h100-sxm",  "h100-sxm", BR_OTHER_DEVICE},
-    {"h100-pcie", "h100-sxm", BR_OTHER_DEVICE},
-    {"h100-meta", "h100-sxm", BR_OTHER_DEVICE},
-    {"h200",      "h100-sxm", BR_OTHER_DEVICE},
-    {"b200",      "b200",     BR_OTHER_DEVICE},
-    {"gb200",     "b200",     BR_OTHER_DEVICE},
-    {"b300",      "b200",     BR_OTHER_DEVICE},
-    {"l40s",      "l40s",     BR_OTHER_DEVICE},
-    {"a100",      "h100-sxm", BR_OTHER_ARCHITECTURE},
-    {"mi300x",    "h100-sxm", BR_OTHER_ARCHITECTURE},
-    {"rtx4090",   "l40s",     BR_OTHER_DEVICE},
-    {"rtx5090",   "l40s",     BR_OTHER_ARCHITECTURE},
-};
-/* clang-format on */
+} family;
 
-static const struct family *find_family(const char *id)
+/* A GPU that is no preset goes by whether it has fp4. */
+static family family_of(const br_device *device)
 {
-    for (int i = 0; id && i < BR_COUNT(families); i++)
-        if (strcmp(families[i].id, id) == 0)
-            return &families[i];
-    return NULL;
-}
-
-/* A GPU that is no preset goes by whether it has fp4. A CPU has no relative. */
-static struct family family_of(const br_device *device)
-{
-    const char *id = device->id;
-    /* A GPU of this machine that matches a preset has the preset's name, and an id of its own. */
-    for (int i = 0; device->name && i < BR_PRESET_COUNT; i++)
-        id = strcmp(device->name, br_presets[i].name) == 0 ? br_presets[i].id : id;
-    const struct family *preset = find_family(id);
-    if (preset)
-        return *preset;
-    if (device->launch_s == 0)
-        return (struct family){0};
-    const struct family *like = find_family(
-        device->ops_per_s[BR_ARITHMETIC_FP4] > device->ops_per_s[BR_ARITHMETIC_FP8] ? "b200"
-                                                                                    : "h100-sxm");
-    return (struct family){NULL, like->id, BR_OTHER_ARCHITECTURE};
+    const br_device *preset = device->preset ? device->preset : device;
+    if (preset->lender)
+        return (family){preset, br_find_preset(preset->lender),
+                        preset->lender_is_other_architecture ? BR_OTHER_ARCHITECTURE
+                                                             : BR_OTHER_DEVICE};
+    if (device->is_cpu)
+        return (family){0};
+    const bool has_fp4 =
+        device->ops_per_s[BR_ARITHMETIC_FP4] > device->ops_per_s[BR_ARITHMETIC_FP8];
+    return (family){NULL, br_find_preset(has_fp4 ? "b200" : "h100-sxm"), BR_OTHER_ARCHITECTURE};
 }
 
 int br_processors_of(const br_device *device)
 {
-    if (device->fit || device->processors)
-        return device->fit ? device->fit->processors : device->processors;
-    const struct family family = family_of(device);
-    const char *like = family.id ? family.id : family.relative;
-    for (int i = 0; like && i < BR_PRESET_COUNT; i++)
-        if (strcmp(br_presets[i].id, like) == 0)
-            return br_presets[i].processors;
-    return 1;
+    if (device->fit)
+        return device->fit->processors;
+    const family kin = family_of(device);
+    const br_device *like = kin.preset ? kin.preset : kin.lender;
+    return like ? like->processors : 1;
 }
 
 static void scale_constant(br_constants *set, int constant, double factor)
@@ -149,7 +120,7 @@ static void consider_preset(shelf *best, const char *id, shelf other, br_mode mo
  * own timings of the other mode count for more than another architecture's of this one. */
 static shelf choose(const br_device *device, br_mode mode, br_mode modes)
 {
-    const struct family family = family_of(device);
+    const family relatives = family_of(device);
     const br_fit *fit = device->fit;
     shelf best = {0};
     for (br_mode each = 0; fit && each < modes; each++) {
@@ -160,15 +131,18 @@ static shelf choose(const br_device *device, br_mode mode, br_mode modes)
             own.sets[recipe] = br_find_constants(fit, recipe, each);
         consider(&best, &own, mode);
     }
-    if (!family.relative || (best.sets[BR_RECIPE_BF16] && best.mode == mode))
+    if (!relatives.lender || (best.sets[BR_RECIPE_BF16] && best.mode == mode))
         return best;
     for (br_mode each = 0; each < modes; each++) {
-        if (family.id)
-            consider_preset(&best, family.id, (shelf){.mode = each, .widening = 1}, mode);
+        if (relatives.preset)
+            consider_preset(&best, relatives.preset->id, (shelf){.mode = each, .widening = 1},
+                            mode);
         /* The relative lends, and so does any device of its architecture. */
-        for (const struct family *kin = families; kin < families + BR_COUNT(families); kin++)
-            if (strcmp(kin->relative, family.relative) == 0 && kin->widening == BR_OTHER_DEVICE)
-                consider_preset(&best, kin->id, (shelf){{0}, each, kin->id, family.widening}, mode);
+        for (const br_device *kin = br_presets; kin < br_presets + BR_PRESET_COUNT; kin++)
+            if (strcmp(kin->lender, relatives.lender->id) == 0 &&
+                !kin->lender_is_other_architecture)
+                consider_preset(&best, kin->id, (shelf){{0}, each, kin->id, relatives.widening},
+                                mode);
     }
     return best;
 }
@@ -176,7 +150,7 @@ static shelf choose(const br_device *device, br_mode mode, br_mode modes)
 br_constants br_inference_bf16(const br_device *device)
 {
     const br_constants *set = choose(device, BR_INFERENCE, BR_TRAINING).sets[BR_RECIPE_BF16];
-    return set ? *set : br_unfitted_constants(device->launch_s > 0);
+    return set ? *set : br_unfitted_constants(!device->is_cpu);
 }
 
 static double element_bytes(const br_scheme *scheme)
