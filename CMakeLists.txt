@@ -32,6 +32,7 @@ endif()
 if(BITROOF_SANITIZE)
     list(APPEND c_options -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
+    add_compile_definitions(BR_SANITIZED)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 
@@ -80,9 +81,6 @@ if(BITROOF_COMMAND)
     add_executable(bitroof ${command_sources})
     target_include_directories(bitroof PRIVATE .)
     target_link_libraries(bitroof PRIVATE application)
-    foreach(allocator malloc calloc realloc strdup vasprintf __vasprintf_chk) # cli/out_of_memory.c
-        target_link_options(bitroof PRIVATE LINKER:--wrap=${allocator})
-    endforeach()
     add_executable(bench_chain EXCLUDE_FROM_ALL bench/chain.c
                    cli/aliases.c cli/flags.c cli/shared_flags.c)
     target_include_directories(bench_chain PRIVATE .)

@@ -2,7 +2,6 @@
 #include "cli/console.h"
 #include "cli/manual.h"
 #include "cli/output.h"
-#include "io/json.h"
 #include "report/terminal.h"
 
 #include <errno.h>
@@ -143,13 +142,6 @@ static bitroof_status dispatch(char *const *words, br_run *run)
     return run_command(command, words, run);
 }
 
-static void give_up(void)
-{
-    br_clear_progress();
-    br_tell("out of memory");
-    exit(exit_status_of(BITROOF_OUT_OF_MEMORY));
-}
-
 int main(int argc, char **argv)
 {
     static br_arguments arguments;
@@ -160,7 +152,6 @@ int main(int argc, char **argv)
     run->report.command = argv;
     run->report.title = run->title;
     br_open_console(&run->report);
-    br_watch_json_memory(give_up);
     bitroof_status status = dispatch(argv + (argc > 0), run);
     if (status != BITROOF_OK)
         br_tell_failure(&arguments, &run->error);

@@ -135,7 +135,7 @@ bitroof_status br_load_records(const json_t *metadata, json_t **records, br_erro
                           "; use a newer bitroof",
                           version, BITROOF_VERSION);
     }
-    *records = br_json_loads(text_of(metadata, RECORDS_KEY), JSON_REJECT_DUPLICATES, NULL);
+    *records = json_loads(text_of(metadata, RECORDS_KEY), JSON_REJECT_DUPLICATES, NULL);
     return json_is_object(*records)
                ? BITROOF_OK
                : br_invalid(error, "the metadata's " RECORDS_KEY " is not a JSON object");

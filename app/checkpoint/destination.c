@@ -13,7 +13,7 @@ typedef struct review {
     br_checkpoint old;
     bool has_items;
     bool is_forced, drops_all;
-    json_t *dropped;
+    GHashTable *dropped;
 } review;
 
 /* `what` follows the path. */
@@ -88,9 +88,8 @@ static bool was_edited(const review *r, const br_folder_item *item, const char *
 
 static bitroof_status drop(const review *r, const br_folder_item *item)
 {
-    return json_object_set_new_nocheck(r->dropped, item->relative_path, json_null()) == 0
-               ? BITROOF_OK
-               : br_no_memory(r->job->error);
+    g_hash_table_add(r->dropped, g_strdup(item->relative_path));
+    return BITROOF_OK;
 }
 
 static bitroof_status review_old_item(void *user, br_folder_item *item, br_error *error)
@@ -171,7 +170,7 @@ static bitroof_status check_file(br_stream *stream, review *r)
                                                                 : BITROOF_OK;
 }
 
-bitroof_status br_check_destination(br_stream *stream, json_t *dropped)
+bitroof_status br_check_destination(br_stream *stream, GHashTable *dropped)
 {
     review r = {.job = stream->job, .is_forced = stream->job->is_forced, .dropped = dropped};
     const bitroof_status status =

@@ -6,7 +6,7 @@
 
 /* Fails if OUT holds anything else and the job is not forced. Adds to `dropped` the relative path
  * of each item in an old folder that must not outlast it. */
-bitroof_status br_check_destination(br_stream *stream, json_t *dropped);
+bitroof_status br_check_destination(br_stream *stream, GHashTable *dropped);
 
 /* Fails if a report at `path` would lie among the files of IN or OUT. */
 bitroof_status br_check_report_place(const char *path, const char *operand, const char *role,

@@ -10,7 +10,7 @@ bitroof_status br_write_shard(br_stream *stream, const br_shard *shard, const ch
 
 /* The shards, the index, the config and the other files of a model's folder. `dropped` is as
  * br_check_destination left it. */
-bitroof_status br_write_folder(br_stream *stream, json_t *dropped);
+bitroof_status br_write_folder(br_stream *stream, GHashTable *dropped);
 
 /* A lone file. If it holds weights of the model in its folder, it also marks that one's config. */
 bitroof_status br_write_file(br_stream *stream);

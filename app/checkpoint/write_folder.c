@@ -15,7 +15,7 @@ static bitroof_status write_text(const folder_writer *writer, const char *name, 
 {
     br_error *error = writer->stream->job->error;
     br_output_file file;
-    BR_TRY(br_open_output(&file, br_join_path(writer->out.staging.text, name).text, error));
+    BR_TRY(br_open_output(&file, br_join_path(writer->out.staging, name).text, error));
     fprintf(file.stream, "%s%s", text, br_ends_with(text, "\n") ? "" : "\n");
     return br_commit_output(&file, error);
 }
@@ -89,7 +89,7 @@ static bitroof_status copy_companion(void *user, br_folder_item *item, br_error 
     if (item->skip || br_is_checkpoint_file(&job->in, item->relative_path) ||
         (job->config_text && strcmp(item->relative_path, BR_CONFIG_NAME) == 0))
         return BITROOF_OK;
-    const br_path to = br_join_path(writer->out.staging.text, item->relative_path);
+    const br_path to = br_join_path(writer->out.staging, item->relative_path);
     char target[PATH_MAX];
     struct stat info;
     if (br_is_folder(item->path)) { /* a link stays one, since it may lead to its own parent */
@@ -112,7 +112,7 @@ static bitroof_status copy_companion(void *user, br_folder_item *item, br_error 
     return BITROOF_OK;
 }
 
-static bitroof_status write_files(folder_writer *writer, json_t *dropped)
+static bitroof_status write_files(folder_writer *writer, GHashTable *dropped)
 {
     br_stream *stream = writer->stream;
     const br_job *job = stream->job;
@@ -123,8 +123,8 @@ static bitroof_status write_files(folder_writer *writer, json_t *dropped)
     json_t *weight_map = json_object_get(in->index, "weight_map");
     json_object_clear(weight_map);
     for (const br_shard *shard = in->shards; shard < in->shards + in->shard_count; shard++)
-        BR_TRY(br_write_shard(
-            stream, shard, br_join_path(writer->out.staging.text, shard->name).text, weight_map));
+        BR_TRY(br_write_shard(stream, shard, br_join_path(writer->out.staging, shard->name).text,
+                              weight_map));
     if (in->index)
         BR_TRY(write_index(writer));
     if (job->config_text)
@@ -133,7 +133,7 @@ static bitroof_status write_files(folder_writer *writer, json_t *dropped)
     return br_commit_output_folder(&writer->out, job->error);
 }
 
-bitroof_status br_write_folder(br_stream *stream, json_t *dropped)
+bitroof_status br_write_folder(br_stream *stream, GHashTable *dropped)
 {
     const br_job *job = stream->job;
     folder_writer writer = {.stream = stream};

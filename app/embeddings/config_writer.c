@@ -95,7 +95,7 @@ static int digits_for(const json_t *root)
 {
     for (int digits = DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
         char *text = json_dumps(root, JSON_REAL_PRECISION(digits));
-        json_t *again = text ? br_json_loads(text, 0, NULL) : NULL;
+        json_t *again = text ? json_loads(text, 0, NULL) : NULL;
         const bool is_exact = json_equal(root, again);
         free(text);
         json_decref(again);

@@ -3,13 +3,9 @@
 #include "io/number.h"
 #include "io/text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 enum { MAX_RECORDS_ABOVE_HEADER = 100 };
 #define NO_BREAK_SPACE "\xC2\xA0"
@@ -82,7 +78,7 @@ bitroof_status br_csv_next(br_csv *csv, br_error *error)
 
 static int plain_letter(char letter)
 {
-    return letter == ' ' ? '_' : tolower((unsigned char)letter);
+    return letter == ' ' ? '_' : g_ascii_tolower(letter);
 }
 
 static bool is_one_of(const char *field, const char *names)
@@ -146,20 +142,15 @@ bitroof_status br_csv_open(br_csv *csv, const char *path, const char *const *req
 bitroof_status br_csv_open_text(br_csv *csv, char *text, const char *const *required,
                                 br_error *error)
 {
-    *csv = (br_csv){0};
-    csv->text = text;
-    csv->storage = malloc(strlen(csv->text) + 1);
-    if (!csv->storage)
-        return br_no_memory(error);
+    *csv = (br_csv){.text = text, .storage = g_malloc(strlen(text) + 1)};
     for (const char *separator = ",;\t|"; *separator; separator++)
         if (find_header(csv, *separator, required))
             return BITROOF_OK;
-    char names[128] = "";
-    for (; *required; required++) {
-        strncat(names, *required, strcspn(*required, "|"));
-        strncat(names, required[1] ? ", " : "", 3);
-    }
-    return br_invalid(error, "has no header row with the columns %s", names);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (; *required; required++)
+        g_string_append_printf(names, "%.*s%s", (int)strcspn(*required, "|"), *required,
+                               required[1] ? ", " : "");
+    return br_invalid(error, "has no header row with the columns %s", names->str);
 }
 
 const char *br_csv_field(const br_csv *csv, int column)
@@ -245,13 +236,13 @@ bool br_csv_names_a_total(const char *label)
     static const char *const words[] = {"total",       "totals", "subtotal",
                                         "grand total", "sum",    "average"};
     for (int i = 0; i < BR_COUNT(words); i++)
-        if (strcasecmp(label, words[i]) == 0)
+        if (g_ascii_strcasecmp(label, words[i]) == 0)
             return true;
     return false;
 }
 
 void br_csv_close(br_csv *csv)
 {
-    free(csv->text);
-    free(csv->storage);
+    g_free(csv->text);
+    g_free(csv->storage);
 }

@@ -5,6 +5,8 @@
 
 #include "private.h"
 
+#include <glib.h>
+
 enum { BR_CSV_MAX_FIELDS = 256 };
 
 typedef struct br_csv {
@@ -47,5 +49,6 @@ bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_erro
 bool br_csv_names_a_total(const char *label);
 
 void br_csv_close(br_csv *csv);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_csv, br_csv_close)
 
 #endif

@@ -1,10 +1,8 @@
 #include "io/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <stdio.h>
+#include <fts.h>
 #include <stdlib.h>
-#include <string.h>
 
 br_path br_join_path(const char *folder, const char *name)
 {
@@ -30,8 +28,7 @@ br_path br_folder_of(const char *path)
 
 bool br_is_folder(const char *path)
 {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    return g_file_test(path, G_FILE_TEST_IS_DIR);
 }
 
 bool br_same_file(const char *a, const char *b)
@@ -60,78 +57,36 @@ bool br_lies_in(const char *path, const char *folder)
     return false;
 }
 
-/* glibc's fts would do this, but it crashes when memory runs out. */
-typedef struct walker {
-    br_path path; /* grows and shrinks on the way */
-    size_t root_length;
-    br_visit *visit;
-    void *user;
-    br_error *error;
-} walker;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
 
-static bitroof_status walk(walker *w, const char *name, int depth);
-
-static int is_content(const struct dirent *entry)
+static int by_name(const FTSENT **a, const FTSENT **b)
 {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    return strcmp((*a)->fts_name, (*b)->fts_name);
 }
-
-static int by_name(const struct dirent **a, const struct dirent **b)
-{
-    return strcmp((*a)->d_name, (*b)->d_name);
-}
-
-static bitroof_status cannot_read(const walker *w)
-{
-    return br_fail(w->error, errno == ENOMEM ? BITROOF_OUT_OF_MEMORY : BITROOF_INVALID_ARGUMENT,
-                   "cannot read %s: %s", w->path.text, strerror(errno));
-}
-
-/* NOLINTBEGIN(misc-no-recursion): a path longer than PATH_MAX cannot be read, which ends it */
-static bitroof_status walk_content(walker *w, int depth)
-{
-    struct dirent **entries;
-    const int count = scandir(w->path.text, &entries, is_content, by_name);
-    if (count < 0)
-        return cannot_read(w);
-    const size_t length = strlen(w->path.text);
-    char *end = w->path.text + length;
-    bitroof_status status = BITROOF_OK;
-    for (int i = 0; i < count; i++) {
-        snprintf(end, sizeof w->path.text - length, "%s%s", depth ? "/" : "", entries[i]->d_name);
-        if (status == BITROOF_OK)
-            status = walk(w, entries[i]->d_name, depth + 1);
-        free(entries[i]);
-    }
-    *end = '\0';
-    free(entries);
-    return status;
-}
-
-static bitroof_status walk(walker *w, const char *name, int depth)
-{
-    struct stat info;
-    if (lstat(w->path.text, &info) != 0) /* the root's last slash makes this follow a link */
-        return cannot_read(w);
-    br_folder_item item = {.kind = S_ISDIR(info.st_mode) ? BR_ENTERING : BR_FILE,
-                           .path = w->path.text,
-                           .relative_path = w->path.text + w->root_length,
-                           .name = name,
-                           .depth = depth,
-                           .info = &info};
-    BR_TRY(w->visit(w->user, &item, w->error));
-    if (item.kind == BR_FILE)
-        return BITROOF_OK;
-    if (!item.skip)
-        BR_TRY(walk_content(w, depth));
-    item.kind = BR_LEAVING;
-    return w->visit(w->user, &item, w->error);
-}
-/* NOLINTEND(misc-no-recursion) */
 
 bitroof_status br_walk_folder(const char *root, br_visit *visit, void *user, br_error *error)
 {
-    walker w = {br_join_path(root, ""), 0, visit, user, error};
-    w.root_length = strlen(w.path.text);
-    return walk(&w, "", 0);
+    /* The last slash makes the walk follow a root that is a link. */
+    g_autofree char *top = g_strconcat(root, g_str_has_suffix(root, "/") ? "" : "/", NULL);
+    g_autoptr(FTS) walk = fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    for (FTSENT *found; walk && (found = fts_read(walk));) {
+        const int kind = found->fts_info;
+        if (kind == FTS_DNR || kind == FTS_NS || kind == FTS_ERR || kind == FTS_DC)
+            return br_invalid(error, "cannot read %s: %s", found->fts_path,
+                              strerror(kind == FTS_DC ? ELOOP : found->fts_errno));
+        br_folder_item item = {.kind = kind == FTS_D    ? BR_ENTERING
+                                       : kind == FTS_DP ? BR_LEAVING
+                                                        : BR_FILE,
+                               .path = found->fts_path,
+                               .relative_path =
+                                   found->fts_level ? found->fts_path + strlen(top) : "",
+                               .name = found->fts_level ? found->fts_name : "",
+                               .depth = found->fts_level,
+                               .info = found->fts_statp};
+        BR_TRY(visit(user, &item, error));
+        if (item.skip)
+            fts_set(walk, found, FTS_SKIP);
+    }
+    return walk && !errno ? BITROOF_OK
+                          : br_invalid(error, "cannot read %s: %s", top, strerror(errno));
 }

@@ -4,11 +4,12 @@
 
 #include "private.h"
 
+#include <glib.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 
-/* Longer than the system allows, so that a path that was cut can never be opened. */
+/* These go once their callers use g_build_filename, g_path_get_dirname and g_str_has_suffix.
+ * Longer than the system allows, so that a path that was cut can never be opened. */
 typedef struct br_path {
     char text[2 * PATH_MAX];
 } br_path;
@@ -16,9 +17,10 @@ typedef struct br_path {
 br_path br_join_path(const char *folder, const char *name);
 const char *br_last_name(const char *path);
 br_path br_folder_of(const char *path);
+bool br_ends_with(const char *text, const char *end);
+
 bool br_is_folder(const char *path);
 bool br_same_file(const char *a, const char *b);
-bool br_ends_with(const char *text, const char *end);
 
 /* Whether `path` exists and, with all links followed, is the folder or lies somewhere in it. */
 bool br_lies_in(const char *path, const char *folder);

@@ -1,37 +1,6 @@
 #include "io/json.h"
 
 #include "io/text.h"
-#include "results/shortage.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static void (*leave_parser)(void);
-static bool is_parsing;
-
-static void *allocate(size_t bytes)
-{
-    void *block = br_had_shortage() ? NULL : malloc(bytes);
-    if (!block && is_parsing)
-        leave_parser();
-    if (!block)
-        br_note_shortage();
-    return block;
-}
-
-void br_watch_json_memory(void (*give_up)(void))
-{
-    leave_parser = give_up;
-    json_set_alloc_funcs(allocate, free);
-}
-
-json_t *br_json_loads(const char *text, size_t flags, json_error_t *problem)
-{
-    is_parsing = true;
-    json_t *value = json_loads(text, flags, problem);
-    is_parsing = false;
-    return value;
-}
 
 /* A list of these ends with NULL. The two words have the same length, so positions still hold. */
 typedef struct respelling {
@@ -42,11 +11,11 @@ typedef struct respelling {
  * key that bitroof reads may hold them, so each becomes a zero. */
 static const respelling python_constants[] = {{"NaN", "0.0"}, {"Infinity", "0.000000"}, {0}};
 
-/* Returns `text`, which may be NULL. */
+/* Changes the text in place, and returns it. */
 static char *respell(char *text, const respelling *words)
 {
     bool in_string = false;
-    for (char *at = text; at && *at; at++) {
+    for (char *at = text; *at; at++) {
         if (in_string && *at == '\\' && at[1])
             at++;
         else if (*at == '"')
@@ -60,13 +29,12 @@ static char *respell(char *text, const respelling *words)
 
 char *br_without_python_constants(const char *text)
 {
-    return respell(strdup(text), python_constants);
+    return respell(g_strdup(text), python_constants);
 }
 
 static bitroof_status describe(const json_error_t *problem, br_error *error)
 {
     switch (json_error_code(problem)) {
-    case json_error_out_of_memory: return br_no_memory(error);
     case json_error_stack_overflow:
         return br_invalid(error, "is nested more than 2048 levels deep");
     case json_error_premature_end_of_input:
@@ -80,31 +48,20 @@ static bitroof_status describe(const json_error_t *problem, br_error *error)
 static bitroof_status parse_object(const char *text, size_t flags, json_t **root, br_error *error)
 {
     json_error_t problem;
-    json_t *parsed = br_json_loads(text, flags | JSON_DECODE_ANY, &problem);
+    json_auto_t *parsed = json_loads(text, flags | JSON_DECODE_ANY, &problem);
+    *root = NULL;
     if (!parsed)
         return describe(&problem, error);
-    if (!json_is_object(parsed)) {
-        json_decref(parsed);
+    if (!json_is_object(parsed))
         return br_invalid(error, "holds JSON, but not an object");
-    }
-    *root = parsed;
+    *root = g_steal_pointer(&parsed);
     return BITROOF_OK;
-}
-
-static bitroof_status parse_respelled(const char *text, const respelling *words, size_t flags,
-                                      json_t **root, br_error *error)
-{
-    char *plain = respell(strdup(text), words);
-    *root = NULL;
-    const bitroof_status status =
-        plain ? parse_object(plain, flags, root, error) : br_no_memory(error);
-    free(plain);
-    return status;
 }
 
 bitroof_status br_parse_json_object(const char *text, size_t flags, json_t **root, br_error *error)
 {
-    return parse_respelled(text, python_constants, flags, root, error);
+    g_autofree char *plain = br_without_python_constants(text);
+    return parse_object(plain, flags, root, error);
 }
 
 /* Moves *at past `mark`, if that comes next. */
@@ -120,7 +77,7 @@ static bool take_mark(char **at, char mark)
 static json_t *take_value(char **at)
 {
     json_error_t problem;
-    json_t *value = br_json_loads(*at, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &problem);
+    json_t *value = json_loads(*at, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &problem);
     *at += value ? problem.position : 0;
     return value;
 }
@@ -129,9 +86,8 @@ static json_t *take_value(char **at)
 static char *find_items(char *at, const char *key)
 {
     for (bool more = take_mark(&at, '{'); more; more = take_mark(&at, ',')) {
-        json_t *name = take_value(&at);
+        json_auto_t *name = take_value(&at);
         const bool is_key = json_is_string(name) && strcmp(json_string_value(name), key) == 0;
-        json_decref(name);
         if (take_mark(&at, ':') && is_key && take_mark(&at, '['))
             return at;
         json_decref(take_value(&at));
@@ -165,18 +121,16 @@ bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader
 bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error)
 {
     static const respelling words[] = {{"True", "true"}, {"False", "false"}, {"None", "null"}, {0}};
-    return parse_respelled(text, words, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, root,
-                           error);
+    g_autofree char *plain = respell(g_strdup(text), words);
+    return parse_object(plain, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, root, error);
 }
 
 bitroof_status br_read_json_object(const char *path, json_t **root, br_error *error)
 {
-    char *text;
+    g_autofree char *text = NULL;
     *root = NULL;
     BR_TRY(br_read_text(path, &text, error));
-    const bitroof_status status = br_parse_json_object(text, JSON_DECODE_INT_AS_REAL, root, error);
-    free(text);
-    return status;
+    return br_parse_json_object(text, JSON_DECODE_INT_AS_REAL, root, error);
 }
 
 json_t *br_json_with_key(json_t *object, const char *key, json_t *value)

@@ -3,16 +3,8 @@
 
 #include "private.h"
 
+#include <glib.h>
 #include <jansson.h>
-#include <stdbool.h>
-
-/* Jansson overlooks some failed allocations, and goes on with a character or a member missing.
- * After this call, one is noted as a shortage, and makes all its later allocations fail too. Its
- * parser would abort, so there `give_up` is called instead, which must not return. */
-void br_watch_json_memory(void (*give_up)(void));
-
-/* json_loads, under that watch. */
-json_t *br_json_loads(const char *text, size_t flags, json_error_t *problem);
 
 /* Reads a file that holds one JSON object. Every number is a real. The caller releases *root.
  * Messages do not repeat the path. */
@@ -34,10 +26,10 @@ bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader
  * that comes twice. Every number is a real. */
 bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error);
 
-/* A copy of the same length that jansson accepts, which the caller frees. NULL without memory. */
+/* A copy of the same length that jansson accepts, which the caller frees. */
 char *br_without_python_constants(const char *text);
 
-/* Jansson's builders take over their arguments and pass a NULL on, so one check at the end does. */
+/* These go once their callers use json_object_set_new and json_array_append_new. */
 json_t *br_json_with_key(json_t *object, const char *key, json_t *value);
 json_t *br_json_with_item(json_t *array, json_t *value);
 

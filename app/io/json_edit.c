@@ -13,7 +13,7 @@
 static json_t *take_value(const char *plain, size_t *at)
 {
     json_error_t end;
-    json_t *value = br_json_loads(
+    json_t *value = json_loads(
         plain + *at, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &end);
     *at += (size_t)end.position;
     return value;

@@ -1,11 +1,6 @@
 #include "io/names.h"
 
-#include "core/text.h"
-
-#include <ctype.h>
-#include <stdio.h>
-#include <string.h>
-#include <strings.h>
+#include <glib.h>
 #include <unistd.h>
 
 enum { LONGEST = 48 };
@@ -24,7 +19,7 @@ const char *br_name_at(br_names names, int index)
 
 static int folded(char letter)
 {
-    return letter == '_' ? '-' : tolower((unsigned char)letter);
+    return letter == '_' ? '-' : g_ascii_tolower(letter);
 }
 
 bool br_same_name(const char *a, const char *b)
@@ -87,11 +82,11 @@ bitroof_status br_choose_name(br_names names, const char *what, const char *type
     *index = br_find_name(names, typed);
     if (*index >= 0)
         return BITROOF_OK;
-    char all[400] = "";
+    g_autoptr(GString) all = g_string_new(NULL);
     for (int i = 0; i < names.count; i++)
-        br_append_text(all, sizeof all, ", ", "%s", br_name_at(names, i));
+        g_string_append_printf(all, "%s%s", i ? ", " : "", br_name_at(names, i));
     return br_invalid(error, "unknown %s '%.60s'; did you mean %s? The choices are %s", what, typed,
-                      br_nearest_name(names, typed), all);
+                      br_nearest_name(names, typed), all->str);
 }
 
 bitroof_status br_choose_name_or_file(br_names names, const char *what, const char *typed,
@@ -100,7 +95,7 @@ bitroof_status br_choose_name_or_file(br_names names, const char *what, const ch
     const char *dot = strrchr(typed, '.');
     *index = br_find_name(names, typed);
     if (*index >= 0 || access(typed, F_OK) == 0 || strchr(typed, '/') ||
-        (dot && strcasecmp(dot, extension) == 0))
+        (dot && g_ascii_strcasecmp(dot, extension) == 0))
         return BITROOF_OK;
     return br_choose_name(names, what, typed, index, error);
 }

@@ -1,10 +1,8 @@
 #include "io/number.h"
 
-#include <errno.h>
+#include <glib.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 typedef struct unit {
     const char *suffix;
@@ -24,7 +22,7 @@ static bool parse_with_unit(const char *text, const unit *units, double *value)
     /* strtod also takes hexadecimal, "inf" and "nan". */
     const bool is_decimal = end > text && strspn(text, " +-.0123456789eE") >= (size_t)(end - text);
     for (end += strspn(end, " "); is_decimal && units->suffix; units++) {
-        if (strcasecmp(end, units->suffix) != 0)
+        if (g_ascii_strcasecmp(end, units->suffix) != 0)
             continue;
         *value *= units->factor;
         return true;
@@ -78,9 +76,7 @@ bitroof_status br_parse_seconds(const char *text, double *seconds, br_error *err
 
 bitroof_status br_parse_unsigned(const char *text, uint64_t *value, br_error *error)
 {
-    errno = 0;
-    *value = strtoull(text, NULL, 10);
-    if (!*text || text[strspn(text, "0123456789")] || errno)
+    if (!g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, value, NULL))
         return br_invalid(error, "'%.40s' is not a whole number from 0 to 2^64 - 1", text);
     return BITROOF_OK;
 }

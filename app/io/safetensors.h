@@ -6,6 +6,7 @@
 #include "private.h"
 
 #include <bitroof/matrix.h>
+#include <glib.h>
 #include <jansson.h>
 
 /* The header's limit is the format's own. */
