@@ -246,7 +246,7 @@ static void every_recipe_takes_any_shape_and_layout(void **state)
     (void)state;
     for (const target *on = targets; on->context; on++) {
         for (int recipe = 0; recipe < BR_LINEAR_RECIPE_COUNT; recipe++) {
-            const int64_t unit = br_linear_recipes[recipe].multiple;
+            const int64_t unit = br_recipe_block(br_linear_recipes[recipe]);
             for (int64_t k = 0; k < 70 && unit == 1; k += 1 + random_below(6))
                 assert_step_is_right(on, recipe, random_below(9), k, random_below(20));
             if (unit > 1)

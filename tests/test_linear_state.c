@@ -75,7 +75,7 @@ static void every_recipe_reports_a_non_finite_gradient(void **state)
         for (int recipe = 0; recipe < BITROOF_LINEAR_UNQUANTIZED && !strstr(on->name, " with ");
              recipe++) {
             const bitroof_linear_options options = linear_options(recipe, BITROOF_SCALING_DYNAMIC);
-            const int64_t side = br_max(br_linear_recipes[recipe].multiple, 3);
+            const int64_t side = br_max(br_recipe_block(br_linear_recipes[recipe]), 3);
             bitroof_linear *layer = new_layer(on, &options);
             step s = new_step(BITROOF_FP32, side, side, side, DENSE);
             ((float *)s.m[DY].data)[random_below((uint32_t)(side * side))] =
