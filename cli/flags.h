@@ -67,7 +67,7 @@ typedef struct br_arguments {
         const char *spelling;
     } flags[BR_MAX_FLAGS];
     int operand_count;
-    const char *operands[BR_MAX_OPERANDS];
+    const char *operands[BR_MAX_OPERANDS + 1]; /* ends with NULL */
     size_t text_bytes;
     char text[4096]; /* the values that aliases made, and pairs joined by a comma */
 } br_arguments;

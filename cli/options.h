@@ -5,13 +5,14 @@
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
 #include "predict/devices.h"
-#include "report/run.h"
+#include "report/compare.h"
 
 typedef struct br_options {
     br_target_options target;
     br_shape_options shapes;
     br_format_options format;
 
+    br_compare_options compare;
     br_output_options output;
     br_sink text;
 } br_options;

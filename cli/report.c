@@ -10,52 +10,11 @@
 
 enum { MOST_PLAIN_COLUMNS = 8 };
 
-static bitroof_status read_operands(br_run *run, br_saved_reports *files)
-{
-    const br_arguments *arguments = run->arguments;
-    if (arguments->operand_count == 0)
-        return br_invalid(&run->error, "needs a FILE that --output wrote, or a folder of them");
-    for (int i = 0; i < arguments->operand_count; i++)
-        BR_TRY(br_read_reports(arguments->operands[i], files, &run->error));
-    return BITROOF_OK;
-}
-
-static bool has_several_parts(const br_report *report)
-{
-    return *br_get_text(&report->sources, 0, "origin");
-}
-
-static void tell_caveats(br_report *report, const br_saved_reports *files)
-{
-    const br_table *sources = &report->sources;
-    for (int64_t row = 0; row < report->caveats.row_count; row++)
-        br_tell("%s", br_get_text(&report->caveats, row, "text"));
-    for (int64_t row = 0; row < sources->row_count; row++)
-        if (*br_get_text(sources, row, "gaps"))
-            br_caveat("%s: %s", br_get_text(sources, row, "file"),
-                      br_get_text(sources, row, "gaps"));
-    for (const br_saved_report *file = files->items; file < files->items + files->count; file++)
-        if (file->unfinished)
-            br_caveat(BR_OUTDATED_CAVEAT, file->path, file->unfinished);
-}
-
 static bitroof_status run_report(br_run *run)
 {
-    br_report *report = &run->report;
-    br_saved_reports files = {0};
-    bitroof_status status = read_operands(run, &files);
-    if (status == BITROOF_OK)
-        status = br_merge_reports(&files, report, &run->error);
-    if (status == BITROOF_OK)
-        tell_caveats(report, &files);
-    br_free_reports(&files);
-    if (status != BITROOF_OK) {
-        br_free_table(&report->results);
-        return status;
-    }
-    snprintf(run->title, sizeof run->title, "%s",
-             has_several_parts(report) ? "" : br_get_text(&report->sources, 0, "title"));
-    return BITROOF_OK;
+    if (run->arguments->operand_count == 0)
+        return br_invalid(&run->error, "needs a FILE that --output wrote, or a folder of them");
+    return br_merge_files(run, run->arguments->operands);
 }
 
 static void print_first_columns(const br_table *table)
@@ -170,7 +129,7 @@ static void conclude_first_part(const br_run *run)
     if (!part)
         return;
     part->arguments = run->arguments;
-    if (part->command && !br_report_ran_out_of_memory(&part->report))
+    if (part->command)
         br_print_as(part->command, part, &run->sink, true);
     br_free_report(&part->report);
     free(part);
@@ -184,7 +143,7 @@ static void print_part(const br_run *run, int64_t source, cursor *next)
     if (!part)
         return;
     part->arguments = run->arguments;
-    if (part->report.results.row_count == 0 || br_report_ran_out_of_memory(&part->report))
+    if (part->report.results.row_count == 0)
         br_print_paragraph(stdout, 0, "%s has no rows to show.",
                            br_get_text(sources, source, "file"));
     else if (part->command)

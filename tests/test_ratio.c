@@ -1,5 +1,5 @@
 /* The statistics of `bitroof compare`, on seeded synthetic runs. */
-#include "report/standout.h"
+#include "report/ratio.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -58,8 +58,8 @@ static shares simulate(int rows, noise machine, double slowdown)
             pairs[row] = (br_run_pair){{old_s[row], RUNS, 0}, {new_s[row], RUNS, 0}};
             ratios[row] = br_estimate_ratio(pairs[row].old_runs, pairs[row].new_runs);
         }
-        assert_true(br_find_standouts(pairs, ratios, rows));
-        assert_true(br_judge_ratios(ratios, rows, THRESHOLD));
+        br_find_standouts(pairs, ratios, rows);
+        br_judge_ratios(ratios, rows, THRESHOLD);
         bool alarm = false;
         for (int row = 0; row < rows; row++)
             alarm |= ratios[row].change == BR_SLOWER;

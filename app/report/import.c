@@ -1,37 +1,28 @@
 #include "report/import.h"
 
-#include "core/array.h"
 #include "io/claims.h"
 #include "io/csv.h"
 #include "io/folder.h"
 #include "io/json.h"
-#include "io/memory_stream.h"
 #include "io/text.h"
-#include "private.h"
+#include "report/registry.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
+#include <sys/stat.h>
 
-enum { MAX_KEYS = 1024, KEY_BYTES = 64 };
+enum { KEY_BYTES = 64 };
 
 #define NOT_RESULTS "is not a bitroof result file"
 
-/* A table's keys must last, and its writers escape none. NULL once there are too many. */
+/* A table's keys must last, and its writers escape none. */
 static const char *lasting_key(const char *name)
 {
-    static char keys[MAX_KEYS][KEY_BYTES];
-    static int count, last;
     char key[KEY_BYTES] = "";
     for (int i = 0; name[i] && i + 1 < KEY_BYTES; i++)
-        key[i] = isalnum((unsigned char)name[i]) ? name[i] : '_';
-    for (int i = 0; i < count; i++)
-        if (strcmp(keys[last = (last + 1) % count], key) == 0)
-            return keys[last];
-    return count < MAX_KEYS ? memcpy(keys[last = count++], key, KEY_BYTES) : NULL;
+        key[i] = g_ascii_isalnum(name[i]) ? name[i] : '_';
+    return g_intern_string(key);
 }
 
 static bitroof_status too_many_keys(br_error *error)
@@ -51,19 +42,13 @@ static void put_number(br_table *table, const char *key, double value)
 /* A word that a shell would split or expand gets quotes, if `quotes` asks for them. */
 static void put_words(br_table *table, const char *key, const json_t *array, bool quotes)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = br_open_memory_stream(&text, &size);
-    for (size_t i = 0; stream && i < json_array_size(array); i++) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(array); i++) {
         const char *word = json_string_value(json_array_get(array, i));
         const char *quote = word && quotes && strpbrk(word, " *?$;&|<>()") ? "'" : "";
-        fprintf(stream, "%s%s%s%s", i ? " " : "", quote, word ? word : "", quote);
+        g_string_append_printf(text, "%s%s%s%s", i ? " " : "", quote, word ? word : "", quote);
     }
-    if (stream && fclose(stream) == 0)
-        (quotes ? br_put_text : br_put_words)(table, key, text);
-    else
-        table->out_of_memory = true;
-    free(text);
+    (quotes ? br_put_text : br_put_words)(table, key, text->str);
 }
 
 static void put_value(br_table *table, const char *key, const json_t *value)
@@ -88,10 +73,8 @@ static bitroof_status read_row(json_t *object, br_table *table, br_error *error)
     json_t *value;
     br_add_row(table);
     json_object_foreach (object, name, value) {
-        const char *key = lasting_key(name);
-        if (key)
-            put_value(table, key, value);
-        if (!key || table->column_count > BR_MAX_KEYS)
+        put_value(table, lasting_key(name), value);
+        if (table->column_count > BR_MAX_KEYS)
             return too_many_keys(error);
     }
     return BITROOF_OK;
@@ -145,14 +128,14 @@ static bitroof_status read_tables(const json_t *root, const char *path, br_repor
     br_table *sources = &report->sources;
     if (sources->row_count == 0) {
         br_add_row(sources);
-        br_put_text(sources, "file", path);
-        put_words(sources, "command", json_object_get(root, "command"), true);
+        br_put(sources, file, path);
+        put_words(sources, BR_KEY(command), json_object_get(root, "command"), true);
         if (report->machine.row_count)
             br_put_cells(sources, &report->machine, 0);
     }
     const char *title = json_string_value(json_object_get(root, "title"));
     if (title && *title)
-        br_set_cell(sources, 0, "title", (br_cell){BR_TEXT, .text = strdup(title)});
+        br_set_cell(sources, 0, BR_KEY(title), (br_cell){BR_TEXT, .text = strdup(title)});
     return BITROOF_OK;
 }
 
@@ -177,36 +160,9 @@ static bitroof_status read_page(char *text, const char *path, br_report *report,
 }
 
 /* In these, 1.024 and 1,024 can only be 1024. */
-static bool holds_whole_numbers(const char *key)
+static bool holds_whole_numbers(const br_key *key)
 {
-    static const char *const keys[] = {"M",
-                                       "K",
-                                       "N",
-                                       "T",
-                                       "E",
-                                       "D",
-                                       "B",
-                                       "H",
-                                       "W",
-                                       "rows",
-                                       "cols",
-                                       "tokens",
-                                       "count",
-                                       "samples",
-                                       "position",
-                                       "bytes",
-                                       "flops",
-                                       "bags",
-                                       "lookups",
-                                       "distinct",
-                                       "break_even_M",
-                                       "faster_up_to_M",
-                                       "bytes_before",
-                                       "bytes_after"};
-    for (int i = 0; i < BR_COUNT(keys); i++)
-        if (strcmp(key, keys[i]) == 0)
-            return true;
-    return br_ends_with(key, "_bytes");
+    return key->type == BR_HOLDS_integer || key->type == BR_HOLDS_count || key->unit == BR_BYTES;
 }
 
 /* As 1.024 and 16,384 do, but neither 0.125 nor 1.5. */
@@ -217,71 +173,61 @@ static bool has_lone_group(const char *field)
            strchr(".,", field[lead]) && strspn(field + lead + 1, "0123456789") == 3;
 }
 
-/* CSV has no types. A layer may well be called 7. A time that is no number is refused, since its
- * row would drop out of a comparison or a total. */
-static bitroof_status put_field(br_table *table, const char *key, const br_csv *csv, int column,
+/* Without the apostrophe that keeps a spreadsheet from running it as a formula. */
+static const char *unguarded(const char *field)
+{
+    return field + (field[0] == '\'' && field[1] && strchr("=+-@", field[1]));
+}
+
+/* CSV has no types, so the registry's count: a layer may well be called 7. A time that is no number
+ * is refused, since its row would drop out of a comparison or a total. */
+static bitroof_status put_field(br_table *table, const br_key *key, const br_csv *csv, int column,
                                 br_error *error)
 {
-    const char *field = br_csv_field(csv, column);
-    const bool is_name = strcmp(key, "name") == 0 || strcmp(key, "workload") == 0;
-    const bool is_guarded = field[0] == '\'' && field[1] && strchr("=+-@", field[1]);
+    const char *field = br_csv_field(csv, column), *name = key->name;
+    const bool is_true = g_ascii_strcasecmp(field, "true") == 0;
     double number;
     int64_t size;
     if (!*field) {
-        br_put_text(table, key, strcmp(key, "notes") == 0 ? "" : NULL);
-    } else if (!is_name && (strcasecmp(field, "true") == 0 || strcasecmp(field, "false") == 0)) {
-        br_put_boolean(table, key, tolower((unsigned char)*field) == 't');
+        br_put_text(table, name, g_str_equal(name, BR_KEY(notes)) ? "" : NULL);
+    } else if (key->type == BR_HOLDS_text) {
+        br_put_text(table, name, unguarded(field));
+    } else if (is_true || g_ascii_strcasecmp(field, "false") == 0) {
+        br_put_boolean(table, name, is_true);
     } else if (has_lone_group(field) && holds_whole_numbers(key)) {
         BR_TRY(br_csv_size(csv, column, &size, error));
-        br_put_integer(table, key, size);
-    } else if (!is_name && br_csv_real(csv, column, &number, error) == BITROOF_OK) {
-        put_number(table, key, number);
-    } else if (br_ends_with(key, "_s")) {
+        br_put_integer(table, name, size);
+    } else if (br_csv_real(csv, column, &number, error) == BITROOF_OK) {
+        put_number(table, name, number);
+    } else if (g_str_has_suffix(name, "_s")) {
         return BITROOF_INVALID_ARGUMENT;
     } else {
-        br_put_text(table, key, field + is_guarded);
+        br_put_text(table, name, unguarded(field));
     }
     return BITROOF_OK;
 }
 
-/* A spreadsheet may have changed a heading's case, and its underscores to spaces. */
-static const char *key_of_heading(const char *heading)
+/* A spreadsheet may have changed a heading's case, and its underscores to spaces. A key that is not
+ * registered is a number wherever it looks like one. */
+static br_key key_of_heading(const char *heading)
 {
-    static const char *const with_capitals[] = {"M",
-                                                "K",
-                                                "N",
-                                                "T",
-                                                "E",
-                                                "D",
-                                                "B",
-                                                "L",
-                                                "H",
-                                                "W",
-                                                "break_even_M",
-                                                "faster_up_to_M",
-                                                "scaling_type_dL_dY"};
-    char key[KEY_BYTES] = "";
-    const bool was_changed = isupper((unsigned char)*heading);
-    for (int i = 0; heading[i] && i + 1 < KEY_BYTES; i++)
-        key[i] = (char)(heading[i] == ' ' ? '_'
-                        : was_changed     ? tolower((unsigned char)heading[i])
-                                          : heading[i]);
-    for (int i = 0; i < BR_COUNT(with_capitals); i++)
-        if (strcasecmp(key, with_capitals[i]) == 0)
-            return with_capitals[i];
-    return lasting_key(key);
+    g_autofree char *lowered = g_ascii_strdown(heading, -1);
+    const char *name = lasting_key(g_ascii_isupper(*heading) ? lowered : heading);
+    const br_key *known = br_find_key(name);
+    return known ? *known : (br_key){.name = name, .type = BR_HOLDS_real};
 }
 
 typedef struct csv_layout {
     int count, label; /* a row without one, or with nothing else, has units or remarks */
     int complete, shard, caveats;
-    const char *keys[BR_CSV_MAX_FIELDS]; /* empty for a column that is no part of the rows */
+    br_key
+        keys[BR_CSV_MAX_FIELDS]; /* with an empty name for a column that is no part of the rows */
 } csv_layout;
 
 static bitroof_status read_header(const br_csv *csv, csv_layout *layout, br_error *error)
 {
     layout->count = csv->count;
-    BR_TRY(br_csv_column(csv, "workload", &layout->label, error));
+    BR_TRY(br_csv_column(csv, BR_KEY(workload), &layout->label, error));
     BR_TRY(br_csv_column(csv, BR_COMPLETE_COLUMN, &layout->complete, error));
     BR_TRY(br_csv_column(csv, BR_SHARD_COLUMN, &layout->shard, error));
     BR_TRY(br_csv_column(csv, BR_CAVEATS_COLUMN, &layout->caveats, error));
@@ -289,14 +235,14 @@ static bitroof_status read_header(const br_csv *csv, csv_layout *layout, br_erro
     for (int column = 0; column < csv->count; column++) {
         const bool is_about_file =
             column == layout->complete || column == layout->shard || column == layout->caveats;
-        const char *key = is_about_file ? "" : key_of_heading(csv->fields[column]);
-        if (!key || (*key && ++key_count > BR_MAX_KEYS))
+        layout->keys[column] = key_of_heading(is_about_file ? "" : csv->fields[column]);
+        const char *key = layout->keys[column].name;
+        if (*key && ++key_count > BR_MAX_KEYS)
             return too_many_keys(error);
         for (int other = 0; *key && other < column; other++)
-            if (strcmp(layout->keys[other], key) == 0)
+            if (strcmp(layout->keys[other].name, key) == 0)
                 return br_invalid(error, "line %" PRId64 ": columns %d and %d are both %s",
                                   csv->line, other + 1, column + 1, key);
-        layout->keys[column] = key;
         layout->label = layout->label < 0 && *key ? column : layout->label;
     }
     return BITROOF_OK;
@@ -310,23 +256,21 @@ static void read_shard(const char *text, br_table *sweep)
     if (sweep->row_count || strncmp(end, " of ", 4) != 0)
         return;
     br_add_row(sweep);
-    br_put_text(sweep, "id", end + 4);
-    br_put_integer(sweep, "shard", index);
-    br_put_integer(sweep, "shards", count);
+    br_put(sweep, id, end + 4);
+    br_put(sweep, shard, index);
+    br_put(sweep, shards, count);
 }
 
 static void read_file_columns(const br_csv *csv, const csv_layout *layout, br_report *report)
 {
-    report->incomplete |= strcasecmp(br_csv_field(csv, layout->complete), "false") == 0;
+    report->incomplete |= g_ascii_strcasecmp(br_csv_field(csv, layout->complete), "false") == 0;
     read_shard(br_csv_field(csv, layout->shard), &report->sweep);
-    const char *at = report->caveats.row_count ? "" : br_csv_field(csv, layout->caveats);
-    for (at += *at == '\'' && at[1] && strchr("=+-@", at[1]); *at;) {
-        char caveat[1024];
-        const char *end = strstr(at, BR_CAVEAT_SEPARATOR);
-        snprintf(caveat, sizeof caveat, "%.*s", (int)(end ? (size_t)(end - at) : strlen(at)), at);
-        br_add_caveat(report, caveat);
-        at = end ? end + strlen(BR_CAVEAT_SEPARATOR) : "";
-    }
+    if (report->caveats.row_count)
+        return;
+    g_auto(GStrv) caveats =
+        g_strsplit(unguarded(br_csv_field(csv, layout->caveats)), BR_CAVEAT_SEPARATOR, -1);
+    for (char **caveat = caveats; *caveat; caveat++)
+        br_add_caveat(report, *caveat);
 }
 
 static bitroof_status read_records(br_csv *csv, br_report *report, br_error *error)
@@ -349,9 +293,9 @@ static bitroof_status read_records(br_csv *csv, br_report *report, br_error *err
             continue;
         br_add_row(table);
         for (int column = 0; column < layout.count; column++) {
-            const char *key = layout.keys[column];
-            if (*key && put_field(table, key, csv, column, error) != BITROOF_OK) {
-                br_error_prefix(error, "line %" PRId64 ", column %s", csv->line, key);
+            const br_key *key = &layout.keys[column];
+            if (*key->name && put_field(table, key, csv, column, error) != BITROOF_OK) {
+                br_error_prefix(error, "line %" PRId64 ", column %s", csv->line, key->name);
                 return BITROOF_INVALID_ARGUMENT;
             }
         }
@@ -363,12 +307,12 @@ static void list_origins(br_report *report, const char *path)
 {
     const br_table *results = &report->results;
     for (int64_t row = 0; row < br_max(results->row_count, 1); row++) {
-        if (row > 0 && br_cells_agree(results, row - 1, results, row, "origin"))
+        if (row > 0 && br_cells_agree(results, row - 1, results, row, BR_KEY(origin)))
             continue;
         br_add_row(&report->sources);
-        br_put_text(&report->sources, "file", path);
-        if (*br_get_text(results, row, "origin"))
-            br_put_text(&report->sources, "origin", br_get_text(results, row, "origin"));
+        br_put(&report->sources, file, path);
+        if (*br_get(results, row, origin))
+            br_put(&report->sources, origin, br_get(results, row, origin));
     }
 }
 
@@ -411,11 +355,7 @@ bitroof_status br_read_report(const char *path, br_report *report, br_error *err
     bitroof_status status = br_load_text(path, &text, error);
     if (status == BITROOF_OK)
         status = read_any(text, path, report, error);
-    if (status == BITROOF_OK && br_report_ran_out_of_memory(report))
-        status = br_no_memory(error);
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "%s", path);
-    return status;
+    return br_blame(error, path, status);
 }
 
 char *br_unfinished_path(const char *path)
@@ -423,38 +363,38 @@ char *br_unfinished_path(const char *path)
     return g_strconcat(path, ".partial", NULL);
 }
 
-/* False without memory. A file that is not there counts as new, and fails when it is read. */
-static bool note_file(const char *path, br_saved_reports *list, bool *is_new)
+void br_tell_if_outdated(const br_saved_report *file)
+{
+    if (file->unfinished)
+        br_caveat("%s holds an earlier run, and the unfinished one since is in %s", file->path,
+                  file->unfinished);
+}
+
+/* A file that is not there counts as new, and fails when it is read. */
+static bool is_new_file(const char *path, br_saved_reports *list)
 {
     struct stat info;
-    char identity[48];
-    *is_new = true;
-    if (stat(path, &info) != 0)
-        return true;
-    snprintf(identity, sizeof identity, "%ju %ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
-    list->seen = list->seen ? list->seen : json_object();
-    *is_new = !json_object_get(list->seen, identity);
-    return json_object_set_new(list->seen, identity, json_true()) == 0;
+    if (!list->seen)
+        list->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return stat(path, &info) != 0 ||
+           g_hash_table_add(list->seen, g_strdup_printf("%ju %ju", (uintmax_t)info.st_dev,
+                                                        (uintmax_t)info.st_ino));
 }
 
 static bitroof_status add_file(const char *path, br_saved_reports *list, br_error *error)
 {
-    bool is_new;
-    if (!note_file(path, list, &is_new))
-        return br_no_memory(error);
-    if (!is_new)
+    if (!is_new_file(path, list))
         return BITROOF_OK;
-    if (br_check_input(path, error) != BITROOF_OK)
-        return br_error_prefix(error, "%s", path), BITROOF_INVALID_ARGUMENT;
-    br_saved_report *grown = br_with_room(list->items, list->count, &list->capacity, sizeof *grown);
-    if (!grown)
-        return br_no_memory(error);
-    list->items = grown;
-    br_saved_report *saved = &grown[list->count++];
-    *saved = (br_saved_report){.path = strdup(path), .unfinished = br_unfinished_path(path)};
+    BR_TRY(br_blame(error, path, br_check_input(path, error)));
+    br_saved_report *saved = g_new0(br_saved_report, 1);
+    *(list->last ? &list->last->next : &list->first) = saved;
+    list->last = saved;
+    list->count++;
+    saved->path = g_strdup(path);
+    saved->unfinished = br_unfinished_path(path);
     if (!br_holds_content(saved->unfinished))
         g_clear_pointer(&saved->unfinished, g_free);
-    return saved->path ? br_read_report(path, &saved->report, error) : br_no_memory(error);
+    return br_read_report(path, &saved->report, error);
 }
 
 typedef struct search {
@@ -467,7 +407,7 @@ static bitroof_status visit(void *user, br_folder_item *item, br_error *error)
 {
     search *wanted = user;
     item->skip = item->depth > 0 && item->name[0] == '.';
-    if (item->skip || item->kind != BR_FILE || !br_ends_with(item->name, wanted->extension))
+    if (item->skip || item->kind != BR_FILE || !g_str_has_suffix(item->name, wanted->extension))
         return BITROOF_OK;
     wanted->found = true;
     return add_file(item->path, wanted->list, error);
@@ -489,12 +429,22 @@ bitroof_status br_read_reports(const char *path, br_saved_reports *list, br_erro
 
 void br_free_reports(br_saved_reports *list)
 {
-    for (int64_t i = 0; i < list->count; i++) {
-        free(list->items[i].path);
-        g_free(list->items[i].unfinished);
-        br_free_report(&list->items[i].report);
+    for (br_saved_report *file = list->first, *next; file; file = next) {
+        next = file->next;
+        g_free(file->path);
+        g_free(file->unfinished);
+        br_free_report(&file->report);
+        g_free(file);
     }
-    free(list->items);
-    json_decref(list->seen);
-    *list = (br_saved_reports){0};
+    g_clear_pointer(&list->seen, g_hash_table_unref);
+}
+
+bitroof_status br_check_joined_keys(const br_report *report, br_error *error)
+{
+    const br_table *tables[] = {&report->results, &report->summary, &report->ceilings,
+                                &report->sources};
+    for (int i = 0; i < BR_COUNT(tables); i++)
+        if (tables[i]->column_count > BR_MAX_KEYS)
+            return br_invalid(error, "the files have more than %d different keys", BR_MAX_KEYS);
+    return BITROOF_OK;
 }

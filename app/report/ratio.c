@@ -1,14 +1,15 @@
 #include "report/ratio.h"
 
-#include "private.h"
-
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 
 #define OUTSIDE_INTERVAL 0.05
 #define FALSE_CHANGES 0.025 /* half are alarms, which leaves room for noise that is not normal */
 #define DISTURBED_ABOVE 8   /* standard deviations of the other runs */
 enum { RUNS_TO_SPARE_ONE = 4, MOST_FREEDOM = 200 };
+
+const char *const br_change_names[BR_CHANGE_COUNT] = {"slower",  "faster",   "same",
+                                                      "unclear", "only_old", "only_new"};
 
 typedef struct moments {
     double mean, squares; /* of the logarithms, and of their distances from that mean */
@@ -102,6 +103,89 @@ br_ratio br_exact_ratio(double old_s, double new_s)
     return (br_ratio){old_s, new_s, new_s / old_s, new_s / old_s, .chance = old_s == new_s};
 }
 
+enum { LEAST_ROWS = 3, LEAST_RUNS = 3 };
+
+/* A row stands out too where all the others changed, so its own times must lean the same way. */
+#define LEANING_CHANCE 0.25
+#define SECOND_TEST_PENALTY 2
+
+/* For each row that takes part, its old runs and then its new ones. */
+typedef struct grid {
+    int64_t rows, old_runs, runs;
+    double *logs;
+} grid;
+
+static bool takes_part(const grid *all, const br_run_pair *row)
+{
+    return row->old_runs.count == all->old_runs && row->new_runs.count == all->runs - all->old_runs;
+}
+
+static void add_centred_row(grid *all, const br_run_pair *row)
+{
+    double *logs = all->logs + all->rows++ * all->runs, mean = 0;
+    for (int64_t run = 0; run < all->runs; run++) {
+        logs[run] = log(run < all->old_runs ? row->old_runs.times_s[run]
+                                            : row->new_runs.times_s[run - all->old_runs]);
+        mean += logs[run] / (double)all->runs;
+    }
+    for (int64_t run = 0; run < all->runs; run++)
+        logs[run] -= mean;
+}
+
+static double median_without(const double *sorted, int64_t count, double own)
+{
+    const int64_t low = (count - 2) / 2, high = (count - 1) / 2;
+    return (sorted[low + (own <= sorted[low])] + sorted[high + (own <= sorted[high])]) / 2;
+}
+
+/* Leaves each time as a multiple of what the run's other rows took. */
+static void divide_by_others(const grid *all, int64_t run, double *sorted)
+{
+    for (int64_t row = 0; row < all->rows; row++)
+        sorted[row] = all->logs[row * all->runs + run];
+    br_sort_reals(sorted, all->rows);
+    for (int64_t row = 0; row < all->rows; row++) {
+        double *own = &all->logs[row * all->runs + run];
+        *own = exp(*own - median_without(sorted, all->rows, *own));
+    }
+}
+
+static void test_again(const grid *all, double *shares, const br_run_pair *row, br_ratio *ratio)
+{
+    br_run_pair relative = *row;
+    relative.old_runs.times_s = shares;
+    relative.new_runs.times_s = shares + all->old_runs;
+    const br_ratio against_others = br_estimate_ratio(relative.old_runs, relative.new_runs);
+    const double chance = SECOND_TEST_PENALTY * against_others.chance;
+    const bool agrees =
+        (against_others.new_s > against_others.old_s) == (ratio->new_s > ratio->old_s);
+    if (agrees && ratio->chance < LEANING_CHANCE && chance < ratio->chance)
+        ratio->chance = chance;
+}
+
+void br_find_standouts(const br_run_pair *rows, br_ratio *ratios, int64_t count)
+{
+    grid all = {0};
+    int64_t new_runs = 0;
+    for (int64_t i = 0; i < count; i++) {
+        all.old_runs = br_max(all.old_runs, rows[i].old_runs.count);
+        new_runs = br_max(new_runs, rows[i].new_runs.count);
+    }
+    if (all.old_runs < LEAST_RUNS || new_runs < LEAST_RUNS)
+        return;
+    all.runs = all.old_runs + new_runs;
+    g_autofree double *logs = all.logs = g_new(double, count *all.runs);
+    g_autofree double *sorted = g_new(double, count);
+    for (int64_t i = 0; i < count; i++)
+        if (takes_part(&all, &rows[i]))
+            add_centred_row(&all, &rows[i]);
+    for (int64_t run = 0; run < all.runs && all.rows >= LEAST_ROWS; run++)
+        divide_by_others(&all, run, sorted);
+    for (int64_t i = 0, row = 0; i < count && all.rows >= LEAST_ROWS; i++)
+        if (takes_part(&all, &rows[i]))
+            test_again(&all, logs + row++ * all.runs, &rows[i], &ratios[i]);
+}
+
 /* Among many rows, some look changed by luck. Benjamini and Hochberg's rule allows for that. */
 static double largest_real_chance(double *chances, int64_t count)
 {
@@ -121,16 +205,12 @@ static br_change change_of(const br_ratio *ratio, double limit, bool is_real)
     return ratio->high <= limit ? BR_SAME : BR_UNSURE;
 }
 
-bool br_judge_ratios(br_ratio *ratios, int64_t count, double threshold)
+void br_judge_ratios(br_ratio *ratios, int64_t count, double threshold)
 {
-    double *chances = calloc((size_t)count + 1, sizeof *chances);
-    if (!chances)
-        return false;
+    g_autofree double *chances = g_new(double, count + 1);
     for (int64_t i = 0; i < count; i++)
         chances[i] = ratios[i].chance;
     const double real = largest_real_chance(chances, count);
     for (int64_t i = 0; i < count; i++)
         ratios[i].change = change_of(&ratios[i], 1 + threshold, ratios[i].chance <= real);
-    free(chances);
-    return true;
 }

@@ -6,6 +6,8 @@
 #include "io/folder.h"
 #include "report/text.h"
 
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_report, br_free_report)
+
 typedef struct br_output_options {
     const char *path; /* of --output. NULL once it has become one of the run's `files` */
     const char *flag; /* --output, as it was spelled */

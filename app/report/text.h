@@ -19,4 +19,6 @@ typedef struct br_text_form {
     br_printer *conclude; /* the conclusion alone, which heads a page. May be NULL */
 } br_text_form;
 
+extern const br_text_form br_comparison_text;
+
 #endif

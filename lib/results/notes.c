@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SEPARATOR "; "
-
 void br_add_note(br_notes *notes, const char *format, ...)
 {
     char note[sizeof notes->text];
@@ -16,13 +14,13 @@ void br_add_note(br_notes *notes, const char *format, ...)
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
     if (!strstr(notes->text, note))
-        br_append_text(notes->text, sizeof notes->text, SEPARATOR, "%s", note);
+        br_append_text(notes->text, sizeof notes->text, BR_NOTE_SEPARATOR, "%s", note);
 }
 
 int br_skip_note(const char **notes)
 {
-    const char *end = strstr(*notes, SEPARATOR);
+    const char *end = strstr(*notes, BR_NOTE_SEPARATOR);
     const size_t length = end ? (size_t)(end - *notes) : strlen(*notes);
-    *notes += length + (end ? strlen(SEPARATOR) : 0);
+    *notes += length + (end ? strlen(BR_NOTE_SEPARATOR) : 0);
     return (int)length;
 }

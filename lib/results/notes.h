@@ -2,6 +2,8 @@
 #ifndef BR_RESULTS_NOTES_H
 #define BR_RESULTS_NOTES_H
 
+#define BR_NOTE_SEPARATOR "; "
+
 typedef struct br_notes {
     char text[512];
 } br_notes;

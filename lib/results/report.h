@@ -44,6 +44,11 @@ br_writer br_write_torchao_csv; /* of a roofline */
 /* False if the report has it already. */
 bool br_add_caveat(br_report *report, const char *text);
 
+static inline const char *br_caveat_at(const br_report *report, int64_t index)
+{
+    return br_get_text(&report->caveats, index, "text");
+}
+
 /* Anything but text, which each format quotes in its own way. */
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null);
 
@@ -52,10 +57,7 @@ void br_total_measurements(br_table *summary, const br_table *results);
 
 static inline bool br_report_ran_out_of_memory(const br_report *report)
 {
-    return report->machine.out_of_memory || report->results.out_of_memory ||
-           report->summary.out_of_memory || report->ceilings.out_of_memory ||
-           report->sweep.out_of_memory || report->sources.out_of_memory ||
-           report->caveats.out_of_memory;
+    return report->results.out_of_memory;
 }
 
 static inline void br_free_report(br_report *report)
