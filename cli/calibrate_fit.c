@@ -1,7 +1,6 @@
 #include "cli/calibrate_fit.h"
 
 #include "predict/device_file.h"
-#include "predict/expected_kernels.h"
 #include "predict/fitted.h"
 
 #include <inttypes.h>
@@ -24,8 +23,12 @@ const br_flag br_fit_flags[] = {
 typedef struct fit_job {
     br_run *run;
     br_bench bench; /* has only its targets for a preset or a device file */
-    br_timings_choice choice;
-    br_timings timings[BR_MAX_TARGETS], check;
+    struct {
+        const char *device;
+        bool recipes[BR_RECIPE_COUNT];
+    } choice;
+    br_list recipes;
+    GArray *timings[BR_MAX_TARGETS], *check;
     const char *unwelcome; /* why the fit must not replace the one that this machine keeps */
 } fit_job;
 
@@ -56,22 +59,23 @@ static bitroof_status read_flags(fit_job *job)
                           "with --from FILE.csv",
                           flag(job, "device"));
     br_list recipes;
-    BR_TRY(
-        br_name_list(arguments, "recipe", NULL, br_quantized_recipe_names(), "recipe", &recipes));
+    BR_TRY(br_name_list(arguments, "recipe", NULL, (br_names)BR_QUANTIZED_RECIPES, "recipe",
+                        &recipes));
+    job->recipes = recipes;
     for (int i = 0; i < recipes.count; i++)
         job->choice.recipes[BR_FIRST_QUANTIZED_RECIPE + recipes.items[i]] = true;
     return BITROOF_OK;
 }
 
-static bitroof_status read_timings(fit_job *job, const char *name, br_timings *timings)
+static bitroof_status read_timings(fit_job *job, const char *name, GArray *timings)
 {
     if (!flag(job, name))
         return BITROOF_OK;
     if (job->bench.targets.count > 1)
         return br_invalid(&job->run->error, "--%s takes only one --isa and --threads", name);
-    return br_blame_argument(
-        job->run->arguments, name,
-        br_read_timings_csv(flag(job, name), &job->choice, timings, &job->run->error));
+    return br_blame_argument(job->run->arguments, name,
+                             br_read_timings_csv(flag(job, name), job->choice.device, &job->recipes,
+                                                 timings, &job->run->error));
 }
 
 static bitroof_status open_device(fit_job *job)
@@ -118,13 +122,13 @@ static void add_scores(const fit_job *job, const br_device *subject, const char 
     }
 }
 
-static void warn_of_gaps(const br_timings *timings)
+static void warn_of_gaps(const GArray *timings)
 {
     bool seen[BR_KERNEL_COUNT] = {0};
-    for (int64_t i = 0; i < timings->count; i++) {
-        if (timings->items[i].layer.mode == BR_TRAINING)
+    for (int64_t i = 0; i < timings->len; i++) {
+        if (g_array_index(timings, br_layer_timing, i).layer.mode == BR_TRAINING)
             return; /* which has no use for few rows */
-        seen[br_kernel_for(timings->items[i].layer.shape.m)] = true;
+        seen[br_kernel_for(g_array_index(timings, br_layer_timing, i).layer.shape.m)] = true;
     }
     for (int i = 0; i < BR_KERNEL_COUNT; i++) {
         const int64_t least = i ? br_kernel_most_rows[i - 1] + 1 : 1;
@@ -173,15 +177,15 @@ static bitroof_status fit_subject(fit_job *job, int index)
     br_fit fit = old && !old->borrowed ? *old : (br_fit){.processors = processors_of(job, index)};
     br_scores before, scores;
     const char *from = flag(job, "from");
-    if (br_score_timings(subject, &job->timings[index], before, error) != BITROOF_OK ||
-        br_fit_timings(subject, &job->timings[index], from ? "the timed library's" : BR_OWN_KERNELS,
+    if (br_score_timings(subject, job->timings[index], before, error) != BITROOF_OK ||
+        br_fit_timings(subject, job->timings[index], from ? "the timed library's" : BR_OWN_KERNELS,
                        &fit, scores, error) != BITROOF_OK) {
         br_error_prefix(error, "%s%s", from ? "--from: " : "--fit", from ? from : "");
         return BITROOF_INVALID_ARGUMENT;
     }
     if (is_local(job) && !job->unwelcome)
         job->unwelcome = objection(job, old, before, scores);
-    warn_of_gaps(&job->timings[index]);
+    warn_of_gaps(job->timings[index]);
     g_free(subject->fit);
     subject->fit = br_copy_fit(&fit);
     add_scores(job, subject, "left out", scores);
@@ -221,7 +225,7 @@ static bitroof_status check(fit_job *job)
 {
     br_scores scores;
     const br_device *subject = &job->bench.targets.items[0];
-    if (br_score_timings(subject, &job->check, scores, &job->run->error) != BITROOF_OK) {
+    if (br_score_timings(subject, job->check, scores, &job->run->error) != BITROOF_OK) {
         br_error_prefix(&job->run->error, "--check: %s", flag(job, "check"));
         return BITROOF_INVALID_ARGUMENT;
     }
@@ -236,8 +240,8 @@ static bitroof_status run_job(fit_job *job)
     BR_TRY(open_device(job));
     if (is_local(job) && job->bench.targets.count > BR_MAX_FITS)
         return br_invalid(&run->error, "--isa and --threads make more than %d fits", BR_MAX_FITS);
-    BR_TRY(read_timings(job, "from", &job->timings[0]));
-    BR_TRY(read_timings(job, "check", &job->check));
+    BR_TRY(read_timings(job, "from", job->timings[0]));
+    BR_TRY(read_timings(job, "check", job->check));
     if (flag(job, "fit") && !flag(job, "from"))
         BR_TRY(br_time_fit_sweep(&job->bench, job->choice.recipes, job->timings));
     if (flag(job, "dry-run"))
@@ -258,13 +262,16 @@ bitroof_status br_run_fit(br_run *run)
     if (!job)
         return br_no_memory(&run->error);
     job->run = run;
+    job->check = br_new_timings();
+    for (int i = 0; i < BR_MAX_TARGETS; i++)
+        job->timings[i] = br_new_timings();
     const bitroof_status status = run_job(job);
     if (status == BITROOF_INVALID_ARGUMENT)
         br_truncate_table(&run->report.results,
                           0); /* or a refused fit would look like a kept one */
     for (int i = 0; i < BR_MAX_TARGETS; i++)
-        br_free_timings(&job->timings[i]);
-    br_free_timings(&job->check);
+        g_array_unref(job->timings[i]);
+    g_array_unref(job->check);
     br_close_bench(&job->bench);
     free(job);
     return status;

@@ -3,7 +3,7 @@
 #define BR_CLI_CALIBRATE_FIT_H
 
 #include "cli/bench.h"
-#include "predict/timings_csv.h"
+#include "predict/fit.h"
 
 extern const br_flag br_fit_flags[], br_fit_sweep_flags[];
 
@@ -16,6 +16,6 @@ void br_print_fit(const br_run *run);
 /* Times a small sweep in each of the bench's settings, of the recipes chosen, or else of the usual
  * ones. `timings` has an entry for each setting. It stays empty under --dry-run. */
 bitroof_status br_time_fit_sweep(br_bench *bench, const bool chosen[BR_RECIPE_COUNT],
-                                 br_timings *timings);
+                                 GArray **timings);
 
 #endif

@@ -79,7 +79,7 @@ static br_layer_case case_at(const plan *sweep, int index)
     return layer;
 }
 
-static bitroof_status measure(const plan *sweep, br_layer_sweep *layers, br_timings *timings)
+static bitroof_status measure(const plan *sweep, br_layer_sweep *layers, GArray **timings)
 {
     const int count = sweep->count * BR_COUNT(sweep_shapes), settings = sweep->bench->setting_count;
     for (int i = 0; i < count; i++) {
@@ -95,13 +95,13 @@ static bitroof_status measure(const plan *sweep, br_layer_sweep *layers, br_timi
         /* Other work on the machine only ever adds time, so take the low end of each interval. */
         timing.bf16_s = found.bf16.spans[BR_SPAN_WHOLE].time_s.low;
         timing.speedup = timing.bf16_s / found.low.spans[BR_SPAN_WHOLE].time_s.low;
-        BR_TRY(br_add_timing(&timings[i % settings], &timing, &sweep->bench->run->error));
+        g_array_append_val(timings[i % settings], timing);
     }
     return BITROOF_OK;
 }
 
 bitroof_status br_time_fit_sweep(br_bench *bench, const bool chosen[BR_RECIPE_COUNT],
-                                 br_timings *timings)
+                                 GArray **timings)
 {
     plan sweep = {.bench = bench};
     BR_TRY(choose_cases(&sweep, chosen));

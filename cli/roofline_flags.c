@@ -1,8 +1,6 @@
 /* The roofline's own flags, and torchao's names for them. */
 #include "cli/roofline.h"
 
-#include "predict/timings_csv.h"
-
 const br_flag br_roofline_flags[] = {
     {"recipe", "RECIPE,..",
      .help =
@@ -170,7 +168,7 @@ static bitroof_status read_recipes(const br_arguments *arguments, br_roofline_re
     const bool convolves = question->convolution.axes;
     br_list chosen;
     BR_TRY(br_name_list(arguments, "recipe", convolves ? "tensorwise" : "rowwise",
-                        br_quantized_recipe_names(), "recipe", &chosen));
+                        (br_names)BR_QUANTIZED_RECIPES, "recipe", &chosen));
     for (int i = 0; i < chosen.count; i++) {
         const br_recipe *recipe = first + chosen.items[i];
         const char *other_mode = br_mode_names[!question->mode];

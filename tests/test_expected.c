@@ -1,6 +1,5 @@
 /* Properties of the expected time, and of the fitter, on made-up timings. */
 #include "bench/random.h"
-#include "predict/expected_kernels.h"
 #include "predict/fit.h"
 #include "predict/fitted.h"
 
@@ -61,8 +60,9 @@ static void check_any_layer(const br_expected_model *model, br_mode mode)
     assert_true(0 < expected.lo && expected.lo < expected.speedup &&
                 expected.speedup < expected.hi);
     assert_true(expected.cast_fused_s <= expected.cast_unfused_s);
-    assert_true(fabs(br_expect_low_s(model, &layer) / expected.low.total_s - 1) < 1e-12);
-    assert_true(br_expect_bf16_s(model, &layer) == expected.bf16.total_s);
+    assert_true(fabs(br_expect_side_s(model, &model->low, &layer) / expected.low.total_s - 1) <
+                1e-12);
+    assert_true(br_expect_side_s(model, &model->bf16, &layer) == expected.bf16.total_s);
 }
 
 static void times_are_finite_positive_and_within_the_peaks(void **state)
@@ -207,12 +207,11 @@ static void an_unfitted_cpu_doubts_the_cost_of_widening(void **state)
 }
 
 /* Of the H100's constants, with logistic noise on each speedup whose mean size is `noise`. */
-static br_timings made_up_timings(int count, double noise)
+static GArray *made_up_timings(int count, double noise)
 {
     const br_expected_model truth =
         model_of(br_find_preset("h100-sxm"), BR_RECIPE_ROWWISE, BR_INFERENCE);
-    br_timings timings = {0};
-    br_error error;
+    GArray *timings = br_new_timings();
     for (int i = 0; i < count; i++) {
         br_layer_case layer = {.recipe = truth.low.recipe};
         layer.shape.m = 1 + below(INT64_C(2) << below(12));
@@ -223,7 +222,7 @@ static br_timings made_up_timings(int count, double noise)
         const double off = pow(chance / (1 - chance), noise / log(4));
         const br_layer_timing timing = {layer, expected.speedup * off,
                                         .bf16_s = expected.bf16.total_s};
-        assert_int_equal(br_add_timing(&timings, &timing, &error), BITROOF_OK);
+        g_array_append_val(timings, timing);
     }
     return timings;
 }
@@ -232,24 +231,23 @@ static void a_fit_predicts_timings_that_it_has_not_seen(void **state)
 {
     (void)state;
     draws = 0;
-    br_timings seen = made_up_timings(200, 0.05), unseen = made_up_timings(1000, 0.05);
-    seen.items[3].speedup *= 20;
+    g_autoptr(GArray) seen = made_up_timings(200, 0.05);
+    g_autoptr(GArray) unseen = made_up_timings(1000, 0.05);
+    g_array_index(seen, br_layer_timing, 3).speedup *= 20;
     br_device device = *br_find_preset("h100-sxm");
     br_fit fit = {.processors = br_processors_of(&device)};
     br_scores scores;
     br_error error;
-    assert_int_equal(br_fit_timings(&device, &seen, "made-up", &fit, scores, &error), BITROOF_OK);
+    assert_int_equal(br_fit_timings(&device, seen, "made-up", &fit, scores, &error), BITROOF_OK);
     device.fit = &fit;
     const br_band fitted = br_find_constants(&fit, BR_RECIPE_ROWWISE, BR_INFERENCE)->band;
     assert_true(fabs(model_of(&device, BR_RECIPE_ROWWISE, BR_INFERENCE).band.hi - fitted.hi) <
                 1e-9);
-    assert_int_equal(br_score_timings(&device, &unseen, scores, &error), BITROOF_OK);
+    assert_int_equal(br_score_timings(&device, unseen, scores, &error), BITROOF_OK);
     const br_score score = scores[BR_RECIPE_ROWWISE][BR_INFERENCE];
     assert_true(score.speedup_error > 0.04 && score.speedup_error < 0.07);
     assert_true(score.bf16_error < 0.03);
     assert_true(score.in_band > 0.8 && score.in_band < 0.97);
-    br_free_timings(&seen);
-    br_free_timings(&unseen);
 }
 
 static void new_roofs_leave_a_fit_its_times(void **state)
@@ -265,7 +263,7 @@ static void new_roofs_leave_a_fit_its_times(void **state)
         br_device device = {.is_cpu = true, .fit = &fit};
         br_set_roofs(&device, i ? &fast : &slow);
         const br_expected_model model = model_of(&device, BR_RECIPE_BF16, BR_INFERENCE);
-        times_s[i] = br_expect_bf16_s(&model, &layer);
+        times_s[i] = br_expect_side_s(&model, &model.bf16, &layer);
         br_restate_fit(&fit, &slow, &fast);
     }
     assert_true(fabs(times_s[1] / times_s[0] - 1) < 1e-9);

@@ -18,7 +18,8 @@ static double weight_bytes(const br_recipe *recipe, const br_layer *layer)
 static br_advised_layer cost_layer(const br_assessor *assessor, const br_layer *layer)
 {
     const br_layer_case gemm = br_assessed_case(assessor, layer);
-    const double bf16_s = (double)layer->active * br_expect_bf16_s(&assessor->model, &gemm);
+    const double bf16_s =
+        (double)layer->active * br_expect_side_s(&assessor->model, &assessor->model.bf16, &gemm);
     const br_outlay bf16 = {bf16_s, bf16_s, bf16_s,
                             weight_bytes(&br_recipes[BR_RECIPE_BF16], layer)};
     br_reason ignored;

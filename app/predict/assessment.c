@@ -1,5 +1,7 @@
 #include "predict/assessment.h"
 
+#include "predict/fitted.h"
+
 #include <math.h>
 
 /* The constants come from linear layers. No measurement says how well they suit a convolution. */

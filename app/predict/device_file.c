@@ -1,9 +1,7 @@
 #include "predict/device_file.h"
 
-#include "catalog/layer_case.h"
 #include "io/console.h"
 #include "predict/fit_json.h"
-#include "predict/fitted.h"
 
 enum { SCHEMA = 1, MAX_ENTRIES = 64 };
 
@@ -147,8 +145,7 @@ bitroof_status br_read_device_file(const char *path, br_devices *file, br_error 
 static json_t *with_rates(json_t *object, const br_bandwidth *level)
 {
     for (br_access access = 0; access < BR_ACCESS_COUNT; access++)
-        object =
-            br_json_with_key(object, access_keys[access], json_real(level->bytes_per_s[access]));
+        json_object_set_new(object, access_keys[access], json_real(level->bytes_per_s[access]));
     return object;
 }
 
@@ -156,14 +153,14 @@ static json_t *roofs_as_json(const br_roofs *roofs)
 {
     json_t *peaks = json_object(), *caches = json_array();
     for (br_arithmetic type = 0; type < BR_ARITHMETIC_COUNT; type++)
-        peaks = br_json_with_key(peaks, br_arithmetic_names[type],
-                                 roofs->ops_per_s[type] > 0 ? json_real(roofs->ops_per_s[type])
-                                                            : json_null());
+        json_object_set_new(peaks, br_arithmetic_names[type],
+                            roofs->ops_per_s[type] > 0 ? json_real(roofs->ops_per_s[type])
+                                                       : json_null());
     for (int i = 0; i < roofs->cache_count; i++) {
         const br_cache *cache = &roofs->caches[i].cache;
         json_t *level =
             json_pack("{si sI}", "level", cache->level, "bytes", (json_int_t)cache->bytes);
-        caches = br_json_with_item(caches, with_rates(level, &roofs->caches[i]));
+        json_array_append_new(caches, with_rates(level, &roofs->caches[i]));
     }
     return json_pack("{ss so so so so}", "isa", roofs->isa, "threads",
                      roofs->threads ? json_integer(roofs->threads) : json_null(), "ops_per_s",

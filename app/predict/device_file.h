@@ -4,7 +4,7 @@
 #define BR_PREDICT_DEVICE_FILE_H
 
 #include "catalog/device.h"
-#include "predict/expected_constants.h"
+#include "predict/constants.h"
 
 enum { BR_MAX_FITS = 16 };
 

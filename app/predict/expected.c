@@ -1,8 +1,23 @@
-#include "predict/expected_kernels.h"
+#include "predict/expected.h"
 
 #include <math.h>
 
 enum { WIDE_BYTES = 2 };
+
+/* A layer's matrices. dy has the shape of y. */
+typedef enum operand { X, W, Y, OPERAND_COUNT } operand;
+
+/* The sums that a layer's operations go into. Each operand has three kinds of cast: as it lies,
+ * turned for the backward pass, and both as eager PyTorch would make them. */
+enum {
+    PRODUCTS,
+    BEFORE,
+    AFTER,
+    CAST,
+    TURNED = CAST + OPERAND_COUNT,
+    EAGER = TURNED + OPERAND_COUNT,
+    PART_COUNT = EAGER + OPERAND_COUNT
+};
 
 /* The bytes that a neighbour moves for each element of its result. */
 static const struct neighbour_traffic {
@@ -18,24 +33,36 @@ static const struct neighbour_traffic {
     [BR_RESIDUAL] = {4, 0},
 };
 
-static double group_of(const br_layer_case *layer)
+/* Eager PyTorch takes abs, max, widening to fp32, scaling, clamping and narrowing as a kernel each,
+ * and then copies the codes into the other layout. These are the bytes that each moves. */
+static const double eager_passes[] = {4, 2, 6, 8, 8, 5, 2};
+
+_Static_assert(BR_MAX_OPERATIONS >= 3 + 2 * 2 + OPERAND_COUNT * (2 + 2 + BR_COUNT(eager_passes)),
+               "a list holds the products, two neighbours and every cast");
+
+static br_operation *add(br_operations *list, int part, br_operation_kind kind,
+                         const br_side_model *side)
 {
-    return (double)br_max(layer->group, 1);
+    br_operation *operation = &list->items[list->count];
+    list->parts[list->count++] = part;
+    operation->kind = kind;
+    operation->side = side;
+    operation->group = (double)br_max(list->layer->group, 1);
+    return operation;
 }
 
-static br_passed x_of(const br_layer_case *layer)
+static void add_gemm(br_operations *list, const br_side_model *side, br_shape shape)
 {
-    return (br_passed){(double)layer->shape.m, (double)layer->shape.k, group_of(layer)};
+    add(list, PRODUCTS, BR_GEMM_OPERATION, side)->gemm = shape;
 }
 
-static br_passed w_of(const br_layer_case *layer)
+static void add_pass(br_operations *list, int part, const br_side_model *side, operand over,
+                     double bytes, bool joins)
 {
-    return (br_passed){(double)layer->shape.n, (double)layer->shape.k, group_of(layer)};
-}
-
-static br_passed y_of(const br_layer_case *layer)
-{
-    return (br_passed){(double)layer->shape.m, (double)layer->shape.n, group_of(layer)};
+    const br_shape shape = list->layer->shape;
+    add(list, part, BR_PASS_OPERATION, side)->pass =
+        (struct br_pass){(double)(over == W ? shape.n : shape.m),
+                         (double)(over == Y ? shape.n : shape.k), bytes, joins};
 }
 
 static bool needs_amax_pass(const br_recipe *recipe)
@@ -43,107 +70,112 @@ static bool needs_amax_pass(const br_recipe *recipe)
     return br_scheme_needs_tensor_amax(recipe->x) && !recipe->static_tensor_scale;
 }
 
-/* The first kernel of a cast, without its read where it joins the producer; then the others. */
-static double cast_s(const br_side_model *low, br_passed matrix, bool joins)
+/* A cast that is fused into the kernel before it needs no launch, and does not read its input. */
+static void add_cast(br_operations *list, operand of, bool joins)
 {
+    const br_side_model *side = list->side;
+    const int part = CAST + (int)of;
     const double first_read = joins ? 0 : WIDE_BYTES;
-    if (!needs_amax_pass(low->recipe))
-        return br_expect_pass_s(low, matrix, first_read + low->x_bytes, joins);
-    return br_expect_pass_s(low, matrix, first_read, joins) +
-           br_expect_pass_s(low, matrix, WIDE_BYTES + low->x_bytes, false);
+    if (needs_amax_pass(side->recipe)) {
+        add_pass(list, part, side, of, first_read, joins);
+        add_pass(list, part, side, of, WIDE_BYTES + side->x_bytes, false);
+    } else {
+        add_pass(list, part, side, of, first_read + side->x_bytes, joins);
+    }
 }
 
 /* The backward pass needs each operand along its other axis too. A whole column's scale takes a
  * pass of its own, and one scale for the tensor leaves only a second copy to write. */
-static double turned_cast_s(const br_side_model *low, br_passed matrix)
+static void add_turned_cast(br_operations *list, operand of)
 {
-    const br_scheme *scheme = low->recipe->x;
-    if (scheme->block_rows == BITROOF_WHOLE_AXIS)
-        return br_expect_pass_s(low, matrix, low->x_bytes, true);
-    const double amax_s = scheme->block_cols == BITROOF_WHOLE_AXIS
-                              ? br_expect_pass_s(low, matrix, WIDE_BYTES, false)
-                              : 0;
-    return amax_s + br_expect_pass_s(low, matrix, WIDE_BYTES + low->x_bytes, false);
+    const br_side_model *side = list->side;
+    const int part = TURNED + (int)of;
+    const bool has_one_scale = side->recipe->x->block_rows == BITROOF_WHOLE_AXIS;
+    if (!has_one_scale && side->recipe->x->block_cols == BITROOF_WHOLE_AXIS)
+        add_pass(list, part, side, of, WIDE_BYTES, false);
+    add_pass(list, part, side, of, (has_one_scale ? 0 : WIDE_BYTES) + side->x_bytes, has_one_scale);
 }
 
-/* The casts that are the same with or without fusion. */
-static double unfusable_casts_s(const br_side_model *low, const br_layer_case *layer)
+/* Inference casts only x. Training casts w and dy too, and turns what the backward pass needs. */
+static void add_casts(br_operations *list, bool fused)
 {
+    const br_layer_case *layer = list->layer;
+    const br_recipe *recipe = list->side->recipe;
+    if (!recipe->x->scale_format)
+        return;
+    if (!layer->shares_input)
+        add_cast(list, X, fused && layer->before != BR_NO_NEIGHBOUR);
     if (layer->mode == BR_INFERENCE)
-        return 0;
-    const double w_s = low->values[BR_TRAINING_W_COST] *
-                       (cast_s(low, w_of(layer), false) + turned_cast_s(low, w_of(layer)));
-    if (br_has_wide_weight_gradient(low->recipe))
-        return w_s;
-    return w_s + turned_cast_s(low, y_of(layer)) +
-           (layer->shares_input
-                ? 0
-                : low->values[BR_TRAINING_X_COST] * turned_cast_s(low, x_of(layer)));
+        return;
+    add_cast(list, W, false);
+    add_cast(list, Y, fused && neighbours[layer->after].backward > 0);
+    for (operand of = layer->shares_input ? W : X; of < OPERAND_COUNT; of++) {
+        if (of == W || !br_has_wide_weight_gradient(recipe))
+            add_turned_cast(list, of);
+        for (int i = 0; list->model->casts_eagerly && !fused && i < BR_COUNT(eager_passes); i++)
+            add_pass(list, EAGER + (int)of, &list->model->bf16, of, eager_passes[i], false);
+    }
 }
 
-static bool joins_before(const br_layer_case *layer)
+static void add_neighbour(br_operations *list, int part, br_neighbour neighbour, double written)
 {
-    return layer->before != BR_NO_NEIGHBOUR && !layer->shares_input;
-}
-
-/* dy comes from the backward pass of `after`, where that has one. */
-static bool joins_after(const br_layer_case *layer)
-{
-    return layer->mode == BR_TRAINING && neighbours[layer->after].backward > 0;
-}
-
-static double fusable_casts_s(const br_side_model *low, const br_layer_case *layer, bool fused)
-{
-    const double x_s =
-        layer->shares_input ? 0 : cast_s(low, x_of(layer), fused && joins_before(layer));
-    if (layer->mode == BR_INFERENCE)
-        return x_s;
-    return low->values[BR_TRAINING_X_COST] * x_s +
-           cast_s(low, y_of(layer), fused && joins_after(layer));
-}
-
-/* Eager PyTorch takes abs, max, widening to fp32, scaling, clamping and narrowing as a kernel each,
- * and then copies the codes into the other layout. These are the bytes that each moves. */
-static const double eager_passes[] = {4, 2, 6, 8, 8, 5, 2};
-
-static double eager_cast_s(const br_side_model *bf16, br_passed matrix)
-{
-    double sum_s = 0;
-    for (int i = 0; i < BR_COUNT(eager_passes); i++)
-        sum_s += br_expect_pass_s(bf16, matrix, eager_passes[i], false);
-    return sum_s;
-}
-
-/* Only a scale for the whole tensor lets both layouts share one cast. */
-static double eager_casts_s(const br_expected_model *model, const br_layer_case *layer)
-{
-    const br_recipe *recipe = model->low.recipe;
-    const double ways = recipe->x->block_rows == BITROOF_WHOLE_AXIS ? 1 : 2;
-    const double x_s = layer->shares_input ? 0 : eager_cast_s(&model->bf16, x_of(layer));
-    return ways * eager_cast_s(&model->bf16, w_of(layer)) +
-           (br_has_wide_weight_gradient(recipe) ? 1 : ways) *
-               (x_s + eager_cast_s(&model->bf16, y_of(layer)));
-}
-
-static double all_casts_s(const br_expected_model *model, const br_layer_case *layer, bool fused)
-{
-    const br_side_model *low = &model->low;
-    if (!low->recipe->x->scale_format)
-        return 0;
-    const double own_s = unfusable_casts_s(low, layer) + fusable_casts_s(low, layer, fused);
-    return model->casts_eagerly && !fused ? fmax(own_s, eager_casts_s(model, layer)) : own_s;
-}
-
-static double neighbour_s(const br_side_model *bf16, const br_layer_case *layer,
-                          br_neighbour neighbour, br_passed matrix, double written)
-{
-    if (neighbour == BR_NO_NEIGHBOUR)
-        return 0;
     const struct neighbour_traffic *traffic = &neighbours[neighbour];
-    const double forward_s = br_expect_pass_s(bf16, matrix, traffic->read + written, false);
-    if (layer->mode == BR_INFERENCE || traffic->backward == 0)
-        return forward_s;
-    return forward_s + br_expect_pass_s(bf16, matrix, traffic->backward, false);
+    const operand over = part == BEFORE ? X : Y;
+    add_pass(list, part, &list->model->bf16, over, traffic->read + written, false);
+    if (list->layer->mode == BR_TRAINING && traffic->backward > 0)
+        add_pass(list, part, &list->model->bf16, over, traffic->backward, false);
+}
+
+/* Leaves the items unset, since zeroing them would take longer than costing them. */
+static void start_list(const br_expected_model *model, const br_side_model *side,
+                       const br_layer_case *layer, br_operations *list)
+{
+    list->model = model;
+    list->side = side;
+    list->layer = layer;
+    list->count = 0;
+}
+
+void br_list_operations(const br_expected_model *model, const br_side_model *side,
+                        const br_layer_case *layer, br_operations *list)
+{
+    const br_shape shape = layer->shape;
+    const br_recipe *recipe = side->recipe;
+    start_list(model, side, layer, list);
+    if (layer->mode == BR_TRAINING) {
+        add_gemm(list, side, (br_shape){shape.m, shape.n, shape.k});
+        add_gemm(list, br_has_wide_weight_gradient(recipe) ? &model->bf16 : side,
+                 (br_shape){shape.k, shape.m, shape.n});
+    }
+    add_gemm(list, side, shape);
+    add_casts(list, !layer->unfused);
+    if (layer->before != BR_NO_NEIGHBOUR && !layer->shares_input) {
+        const bool writes_only_codes = recipe->x->scale_format && !layer->unfused &&
+                                       layer->mode == BR_INFERENCE && !needs_amax_pass(recipe);
+        add_neighbour(list, BEFORE, layer->before, writes_only_codes ? 0 : WIDE_BYTES);
+    }
+    if (layer->after != BR_NO_NEIGHBOUR)
+        add_neighbour(list, AFTER, layer->after, WIDE_BYTES);
+}
+
+/* In training, two fitted factors scale the casts of x and w. Where eager casts are listed, the
+ * layer pays for them or for the recipe's own, whichever take longer. */
+static double casts_s(const br_operations *list, const double parts_s[PART_COUNT])
+{
+    const double *cast = &parts_s[CAST], *turned = &parts_s[TURNED], *eager = &parts_s[EAGER];
+    if (list->layer->mode == BR_INFERENCE)
+        return cast[X];
+    const br_recipe *recipe = list->side->recipe;
+    const double x_cost = list->side->values[BR_TRAINING_X_COST];
+    const double w_cost = list->side->values[BR_TRAINING_W_COST];
+    const double unfusable_s = w_cost * (cast[W] + turned[W]) + turned[Y] + x_cost * turned[X];
+    const double own_s = unfusable_s + (x_cost * cast[X] + cast[Y]);
+    if (eager[W] == 0)
+        return own_s;
+    /* Only a scale for the whole tensor lets both layouts share one eager cast. */
+    const double ways = recipe->x->block_rows == BITROOF_WHOLE_AXIS ? 1 : 2;
+    const double x_and_dy_ways = br_has_wide_weight_gradient(recipe) ? 1 : ways;
+    return fmax(own_s, ways * eager[W] + x_and_dy_ways * (eager[X] + eager[Y]));
 }
 
 static br_limit largest(const double *limited_s, br_limit count)
@@ -154,44 +186,47 @@ static br_limit largest(const double *limited_s, br_limit count)
     return limit;
 }
 
-static br_expected_side expect_side(const br_side_model *side, const br_side_model *bf16,
-                                    const br_layer_case *layer, double casts_s)
+/* Inlined, so that a caller who wants only the total does not pay for the limits. */
+__attribute__((always_inline)) static inline br_expected_side sum(const br_operations *list)
 {
-    const br_shape shape = layer->shape;
-    const br_recipe *recipe = side->recipe;
-    const double group = group_of(layer);
-    double limited_s[BR_LIMIT_COUNT] = {0};
-    br_expected_side times = {.gemm_s = br_expect_gemm_s(side, shape, group, limited_s),
-                              .cast_s = casts_s};
-    if (layer->mode == BR_TRAINING)
-        times.gemm_s +=
-            br_expect_gemm_s(side, (br_shape){shape.m, shape.n, shape.k}, group, limited_s) +
-            br_expect_gemm_s(br_has_wide_weight_gradient(recipe) ? bf16 : side,
-                             (br_shape){shape.k, shape.m, shape.n}, group, limited_s);
-    if (joins_before(layer)) {
-        const bool only_codes = recipe->x->scale_format && !layer->unfused &&
-                                layer->mode == BR_INFERENCE && !needs_amax_pass(recipe);
-        times.before_s =
-            neighbour_s(bf16, layer, layer->before, x_of(layer), only_codes ? 0 : WIDE_BYTES);
+    double parts_s[PART_COUNT] = {0}, limited_s[BR_LIMIT_COUNT] = {0};
+    for (int i = 0; i < list->count; i++) {
+        const br_expected_time time = br_expect_operation(&list->items[i]);
+        parts_s[list->parts[i]] += time.seconds;
+        if (list->parts[i] == PRODUCTS)
+            limited_s[time.limit] += time.seconds;
     }
-    times.after_s = neighbour_s(bf16, layer, layer->after, y_of(layer), WIDE_BYTES);
-    limited_s[BR_LIMIT_CAST] = casts_s;
-    limited_s[BR_LIMIT_NEIGHBOURS] = times.before_s + times.after_s;
+    br_expected_side times = {.gemm_s = parts_s[PRODUCTS],
+                              .cast_s = casts_s(list, parts_s),
+                              .before_s = parts_s[BEFORE],
+                              .after_s = parts_s[AFTER]};
     times.total_s = times.gemm_s + times.cast_s + times.before_s + times.after_s;
+    limited_s[BR_LIMIT_CAST] = times.cast_s;
+    limited_s[BR_LIMIT_NEIGHBOURS] = times.before_s + times.after_s;
     times.gemm_limit = largest(limited_s, BR_LIMIT_CAST);
     times.limit = largest(limited_s, BR_LIMIT_COUNT);
     return times;
 }
 
-double br_expect_bf16_s(const br_expected_model *model, const br_layer_case *layer)
+double br_total_s(const br_operations *list)
 {
-    return expect_side(&model->bf16, &model->bf16, layer, 0).total_s;
+    return sum(list).total_s;
 }
 
-double br_expect_low_s(const br_expected_model *model, const br_layer_case *layer)
+static br_expected_side expect_side(const br_expected_model *model, const br_side_model *side,
+                                    const br_layer_case *layer)
 {
-    const double casts_s = all_casts_s(model, layer, !layer->unfused);
-    return expect_side(&model->low, &model->bf16, layer, casts_s).total_s;
+    br_operations list;
+    br_list_operations(model, side, layer, &list);
+    return sum(&list);
+}
+
+double br_expect_side_s(const br_expected_model *model, const br_side_model *side,
+                        const br_layer_case *layer)
+{
+    br_operations list;
+    br_list_operations(model, side, layer, &list);
+    return br_total_s(&list);
 }
 
 /* That of a layer with no casts at all. */
@@ -199,8 +234,8 @@ double br_expect_low_s(const br_expected_model *model, const br_layer_case *laye
 
 double br_source_weight(const br_expected_model *model, const br_layer_case *layer)
 {
-    return LEAST_SOURCE_WEIGHT +
-           all_casts_s(model, layer, !layer->unfused) / br_expect_low_s(model, layer);
+    const br_expected_side low = expect_side(model, &model->low, layer);
+    return LEAST_SOURCE_WEIGHT + low.cast_s / low.total_s;
 }
 
 /* M itself where timings cover it, or where nothing is known of the timings. */
@@ -254,20 +289,26 @@ br_band br_expect_band(const br_expected_model *model, const br_layer_case *laye
     timed.shape.m = nearest_timed_m(model, layer->shape.m);
     if (timed.shape.m == layer->shape.m)
         return band;
-    const br_band there =
-        band_around(model, &timed, br_expect_bf16_s(model, &timed), br_expect_low_s(model, &timed));
+    const br_band there = band_around(model, &timed, br_expect_side_s(model, &model->bf16, &timed),
+                                      br_expect_side_s(model, &model->low, &timed));
     return (br_band){fmin(band.lo, there.lo),
                      layer->mode == BR_TRAINING ? band.hi : fmax(band.hi, there.hi)};
 }
 
 br_expectation br_expect(const br_expected_model *model, const br_layer_case *layer)
 {
-    const double unfused_s = all_casts_s(model, layer, false);
-    const double fused_s = all_casts_s(model, layer, true);
-    const br_expected_side bf16 = expect_side(&model->bf16, &model->bf16, layer, 0);
-    const br_expected_side low =
-        expect_side(&model->low, &model->bf16, layer, layer->unfused ? unfused_s : fused_s);
+    const br_expected_side bf16 = expect_side(model, &model->bf16, layer);
+    const br_expected_side low = expect_side(model, &model->low, layer);
     const br_band band = br_expect_band(model, layer, bf16.total_s, low.total_s);
-    return (br_expectation){bf16,    low,    fused_s, unfused_s, bf16.total_s / low.total_s,
-                            band.lo, band.hi};
+    br_operations other_casts; /* fused where the layer's are not, and the reverse */
+    start_list(model, &model->low, layer, &other_casts);
+    add_casts(&other_casts, layer->unfused);
+    const double other_s = br_total_s(&other_casts);
+    return (br_expectation){.bf16 = bf16,
+                            .low = low,
+                            .cast_fused_s = layer->unfused ? other_s : low.cast_s,
+                            .cast_unfused_s = layer->unfused ? low.cast_s : other_s,
+                            .speedup = bf16.total_s / low.total_s,
+                            .lo = band.lo,
+                            .hi = band.hi};
 }

@@ -1,47 +1,24 @@
-/* The time that a layer can be expected to take. docs/accuracy.md gives the model and its error. */
+/* The time that a layer can be expected to take: the sum of its operations, on each of two sides,
+ * and a band around the speedup. docs/accuracy.md gives the model and its error. */
 #ifndef BR_PREDICT_EXPECTED_H
 #define BR_PREDICT_EXPECTED_H
 
-#include "catalog/device.h"
 #include "catalog/layer_case.h"
-#include "predict/expected_constants.h"
+#include "predict/operation.h"
 
 typedef enum br_origin { BR_FITTED, BR_BORROWED, BR_UNFITTED } br_origin;
 
-/* How one side of the comparison runs. */
-typedef struct br_side_model {
-    const br_recipe *recipe;
-    double values[BR_CONSTANT_COUNT];
-    double ops_per_s, bytes_per_s, processors;
-    double x_bytes, w_bytes; /* for each element, with its share of a block's scale */
-} br_side_model;
-
-/* For one device, recipe and mode. Choose it once, and use it for every shape. */
+/* For one device, recipe and mode. Choose it once with fitted.h, and use it for every shape. */
 typedef struct br_expected_model {
     br_side_model bf16, low;
     br_band band, disagreement;
     double least_timed_m[BR_KERNEL_COUNT];
-    bool
-        casts_eagerly; /* an unfused training step is PyTorch's, with a kernel for each operation */
-    double widening_s; /* for each weight: doubt beyond the band, on a CPU that is not fitted */
+    bool casts_eagerly; /* an unfused training step is eager PyTorch's */
+    double widening_s;  /* for each weight: doubt beyond the band, on a CPU that is not fitted */
     br_origin origin;
-    char kernels[64];    /* whose they are: "vLLM 0.24's" */
-    char constants[128]; /* "fitted", "borrowed from rowwise on h100-sxm" or "not fitted" */
+    const char *kernels;   /* whose they are: "vLLM 0.24's" */
+    const char *constants; /* "fitted", "borrowed from rowwise on h100-sxm" or "not fitted" */
 } br_expected_model;
-
-/* Takes the device's own fit, or else its preset's, or else its nearest relative's. False where the
- * device lacks the recipe's arithmetic. */
-bool br_choose_expected_model(const br_device *device, const br_recipe *recipe, br_mode mode,
-                              br_expected_model *model);
-
-typedef enum br_limit {
-    BR_LIMIT_MEMORY,
-    BR_LIMIT_COMPUTE,
-    BR_LIMIT_LAUNCH, /* and the latency of too few tiles to fill the device */
-    BR_LIMIT_CAST,
-    BR_LIMIT_NEIGHBOURS,
-    BR_LIMIT_COUNT
-} br_limit;
 
 /* total_s = gemm_s + cast_s + before_s + after_s. In training, each has its backward pass too. */
 typedef struct br_expected_side {
@@ -70,8 +47,25 @@ br_band br_expect_band(const br_expected_model *model, const br_layer_case *laye
  * with the casts' share of the layer's time. */
 double br_source_weight(const br_expected_model *model, const br_layer_case *layer);
 
-/* Only one side's total, which is all that a fit needs. */
-double br_expect_bf16_s(const br_expected_model *model, const br_layer_case *layer);
-double br_expect_low_s(const br_expected_model *model, const br_layer_case *layer);
+/* Only the total of one side, which is one of the model's two. */
+double br_expect_side_s(const br_expected_model *model, const br_side_model *side,
+                        const br_layer_case *layer);
+
+enum { BR_MAX_OPERATIONS = 40 };
+
+/* The same in two steps. A list does not depend on the values of the constants, so a fit makes it
+ * once and sums it for each value that it tries. */
+typedef struct br_operations {
+    const br_expected_model *model;
+    const br_side_model *side;
+    const br_layer_case *layer;
+    int count;
+    int parts[BR_MAX_OPERATIONS]; /* of the layer's time, that each goes into */
+    br_operation items[BR_MAX_OPERATIONS];
+} br_operations;
+
+void br_list_operations(const br_expected_model *model, const br_side_model *side,
+                        const br_layer_case *layer, br_operations *list);
+double br_total_s(const br_operations *list);
 
 #endif

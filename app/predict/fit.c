@@ -1,14 +1,10 @@
 #include "predict/fit.h"
 
-#include "core/array.h"
-#include "predict/expected_kernels.h"
 #include "predict/fit_solver.h"
 #include "predict/fitted.h"
-#include "private.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* The first folds hold (K, N) pairs, and the others a source each. */
@@ -22,25 +18,6 @@ enum { ROWS_FOR_TILES = 100 };
  * tiles from, and must only adjust constants that other timings gave. */
 #define WEAK_PRIOR 0.04
 #define FIRM_PRIOR 0.3
-
-bitroof_status br_add_timing(br_timings *timings, const br_layer_timing *timing, br_error *error)
-{
-    if (timings->count == BR_MAX_LAYERS)
-        return br_invalid(error, "has more than %d rows", BR_MAX_LAYERS);
-    br_layer_timing *items =
-        br_with_room(timings->items, timings->count, &timings->capacity, sizeof *items);
-    if (!items)
-        return br_no_memory(error);
-    timings->items = items;
-    timings->items[timings->count++] = *timing;
-    return BITROOF_OK;
-}
-
-void br_free_timings(br_timings *timings)
-{
-    free(timings->items);
-    *timings = (br_timings){0};
-}
 
 /* A timing, and what was expected of it by constants that had not seen it. */
 typedef struct row {
@@ -63,23 +40,24 @@ typedef struct fitting {
     const char *kernels;
     br_fit *fit;
     row *rows;
-    br_fit_point *points;
-    double *ratios;
+    br_fit_point *points; /* room for all rows */
     int group_count;
     group groups[BR_MAX_CONSTANT_SETS];
 } fitting;
+
+#define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Down to the times, so that the order of a file's rows cannot change the fit. */
 static int compare_rows(const void *first, const void *second)
 {
     const br_layer_timing *a = ((const row *)first)->timing, *b = ((const row *)second)->timing;
-    const int orders[] = {br_order_of(a->layer.mode, b->layer.mode),
-                          br_order_of(a->layer.recipe - br_recipes, b->layer.recipe - br_recipes),
-                          br_order_of(a->layer.shape.k, b->layer.shape.k),
-                          br_order_of(a->layer.shape.n, b->layer.shape.n),
-                          br_order_of(a->layer.shape.m, b->layer.shape.m),
-                          (a->speedup > b->speedup) - (a->speedup < b->speedup),
-                          (a->source > b->source) - (a->source < b->source)};
+    const int orders[] = {ORDER_OF(a->layer.mode, b->layer.mode),
+                          ORDER_OF(a->layer.recipe, b->layer.recipe),
+                          ORDER_OF(a->layer.shape.k, b->layer.shape.k),
+                          ORDER_OF(a->layer.shape.n, b->layer.shape.n),
+                          ORDER_OF(a->layer.shape.m, b->layer.shape.m),
+                          ORDER_OF(a->speedup, b->speedup),
+                          ORDER_OF(a->source, b->source)};
     for (int i = 0; i < BR_COUNT(orders); i++)
         if (orders[i])
             return orders[i];
@@ -115,13 +93,15 @@ static void fold_by_source(group *rows)
         rows->sources = 0;
 }
 
-static void make_groups(fitting *job, const br_timings *timings)
+static bitroof_status make_groups(fitting *job, const GArray *timings, br_error *error)
 {
-    for (int64_t i = 0; i < timings->count; i++)
-        job->rows[i].timing = &timings->items[i];
-    qsort(job->rows, (size_t)timings->count, sizeof *job->rows, compare_rows);
+    for (guint i = 0; i < timings->len; i++) {
+        job->rows[i].timing = &g_array_index(timings, br_layer_timing, i);
+        BR_TRY(br_check_timing(&job->device, job->rows[i].timing, error));
+    }
+    qsort(job->rows, timings->len, sizeof *job->rows, compare_rows);
     group *last = NULL;
-    for (row *next = job->rows; next < job->rows + timings->count; next++) {
+    for (row *next = job->rows; next < job->rows + timings->len; next++) {
         const br_layer_case *layer = &next->timing->layer;
         if (!last || last->recipe != layer->recipe || last->mode != layer->mode) {
             last = &job->groups[job->group_count++];
@@ -134,69 +114,13 @@ static void make_groups(fitting *job, const br_timings *timings)
     }
     for (int i = 0; i < job->group_count; i++)
         fold_by_source(&job->groups[i]);
-}
-
-/* Measured peaks are not exact, and a cache is faster than memory. No kernel is so slow that it
- * could be taken for a time in the wrong unit, once it is allowed a launch. */
-static bitroof_status check_time(const br_device *device, const br_layer_timing *timing,
-                                 const br_recipe *recipe, double time_s, br_error *error)
-{
-    const double beyond_peak = 2, beyond_memory = 30, slowest = 200, launch_s = 1e-5;
-    const br_shape shape = timing->layer.shape;
-    const double m = (double)shape.m, k = (double)shape.k, n = (double)shape.n;
-    const double gemms = timing->layer.mode == BR_TRAINING ? 3 : 1;
-    const double compute_s = gemms * 2 * m * k * n / device->ops_per_s[recipe->arithmetic];
-    const double bytes = (m * k + k * n) * br_format_of(recipe->w->format)->bits / 8 + 2 * m * n;
-    const double memory_s = gemms * bytes / device->bytes_per_s, roof_s = fmax(compute_s, memory_s);
-    const bool too_fast = time_s < fmax(compute_s / beyond_peak, memory_s / beyond_memory);
-    if (!too_fast && time_s < slowest * (roof_s + launch_s))
-        return BITROOF_OK;
-    return br_invalid(error,
-                      "line %" PRId64 ": %s takes %.3g seconds, but the roofs of %s allow %.3g; %s",
-                      timing->line, recipe->name, time_s, device->id, roof_s,
-                      too_fast ? "was it timed on another --device, or without waiting for it?"
-                               : "for other units, name the columns bf16_ms and low_ms, or bf16_us "
-                                 "and low_us; for another device, give --device");
-}
-
-static bitroof_status check_timing(const br_device *device, const br_layer_timing *timing,
-                                   br_error *error)
-{
-    const br_recipe *recipe = timing->layer.recipe;
-    if (device->ops_per_s[recipe->arithmetic] <= 0)
-        return br_invalid(error, "recipe: %s needs %s arithmetic, which %s lacks", recipe->name,
-                          br_arithmetic_names[recipe->arithmetic], device->id);
-    if (!timing->line || timing->bf16_s == 0)
-        return BITROOF_OK;
-    BR_TRY(check_time(device, timing, &br_recipes[BR_RECIPE_BF16], timing->bf16_s, error));
-    return check_time(device, timing, recipe, timing->bf16_s / timing->speedup, error);
-}
-
-static bitroof_status start(fitting *job, const br_timings *timings, br_error *error)
-{
-    const size_t count = (size_t)timings->count + 1;
-    job->rows = calloc(count, sizeof *job->rows);
-    job->points = calloc(count, sizeof *job->points);
-    job->ratios = calloc(count, sizeof *job->ratios);
-    if (!job->rows || !job->points || !job->ratios)
-        return br_no_memory(error);
-    for (int64_t i = 0; i < timings->count; i++)
-        BR_TRY(check_timing(&job->device, &timings->items[i], error));
-    make_groups(job, timings);
     return BITROOF_OK;
-}
-
-static void finish(fitting *job)
-{
-    free(job->rows);
-    free(job->points);
-    free(job->ratios);
 }
 
 static void expect_row(const br_expected_model *model, row *each)
 {
-    each->bf16_s = br_expect_bf16_s(model, &each->timing->layer);
-    each->low_s = br_expect_low_s(model, &each->timing->layer);
+    each->bf16_s = br_expect_side_s(model, &model->bf16, &each->timing->layer);
+    each->low_s = br_expect_side_s(model, &model->low, &each->timing->layer);
     each->source_weight = br_source_weight(model, &each->timing->layer);
 }
 
@@ -240,8 +164,9 @@ static br_band nine_in_ten(double *ratios, int64_t count, double narrowest)
 
 /* Timings that name their sources are other people's, so the user's machine is another device. What
  * their errors have beyond that band is disagreement. A few rows cannot show their own scatter. */
-static void find_band(const group *rows, double *ratios, br_constants *set)
+static void find_band(const group *rows, br_constants *set)
 {
+    g_autofree double *ratios = g_new(double, (size_t)rows->count);
     const double narrowest = rows->count < BR_FIT_LEAST_ROWS && rows->sources < 2 ? BR_OTHER_RECIPE
                              : rows->sources                                      ? BR_OTHER_DEVICE
                                                                                   : NARROWEST_BAND;
@@ -269,8 +194,8 @@ static br_constants new_set(const fitting *job, const br_side_model *side, br_mo
     br_constants set = {.recipe = (int)(side->recipe - br_recipes),
                         .mode = mode,
                         .band = {1 / NARROWEST_BAND, NARROWEST_BAND},
-                        .disagreement = {1, 1}};
-    snprintf(set.kernels, sizeof set.kernels, "%s", job->kernels);
+                        .disagreement = {1, 1},
+                        .kernels = job->kernels};
     memcpy(set.values, side->values, sizeof set.values);
     return set;
 }
@@ -284,8 +209,8 @@ static void solve_problem(br_fit_problem problem, bool adjusts)
 /* A GPU has constants from inference to start from, so it takes more rows to overrule them. */
 static bool only_adjusts(const fitting *job, const group *rows)
 {
-    const bool is_gpu = job->device.launch_s > 0;
-    return rows->mode == BR_TRAINING && rows->count < (is_gpu ? ROWS_FOR_TILES : BR_FIT_LEAST_ROWS);
+    return rows->mode == BR_TRAINING &&
+           rows->count < (job->device.is_cpu ? BR_FIT_LEAST_ROWS : ROWS_FOR_TILES);
 }
 
 /* Whether a recipe that was fitted earlier, and is not timed now, relies on the mode's bf16 set. */
@@ -316,13 +241,13 @@ static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
         br_put_constants(job->fit, had);
         return;
     }
-    br_fit_problem problem = {.is_bf16 = true, .points = job->points};
+    br_fit_problem problem = {.points = job->points};
     for (const group *rows = job->groups; rows < job->groups + job->group_count; rows++)
         for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
             if (rows->mode == mode && each->timing->bf16_s > 0)
                 job->points[problem.count++] =
                     (br_fit_point){&each->timing->layer, each->timing->bf16_s};
-    const bool trains = mode == BR_TRAINING, is_gpu = job->device.launch_s > 0;
+    const bool trains = mode == BR_TRAINING, is_gpu = !job->device.is_cpu;
     const bool solves = problem.count >= (trains ? BR_FIT_FOLDS : BR_FIT_LEAST_ROWS);
     br_constants guess = had && !solves ? *had : inference_bf16(job);
     if (solves && !trains)
@@ -330,6 +255,7 @@ static void fit_bf16(fitting *job, const br_fit *old, br_mode mode)
     br_expected_model model =
         br_model_of_constants(&job->device, &br_recipes[BR_RECIPE_BF16], mode, &guess, &guess);
     problem.model = &model;
+    problem.side = &model.bf16;
     problem.prior = guess.values;
     if (solves)
         solve_problem(problem, trains && (is_gpu || problem.count < BR_FIT_LEAST_ROWS));
@@ -346,8 +272,8 @@ static int64_t gather_points(const fitting *job, const group *rows, const br_exp
     for (const row *each = rows->rows; each < rows->rows + rows->count; each++) {
         const br_layer_case *layer = &each->timing->layer;
         if (each->fold != left_out)
-            job->points[count++] =
-                (br_fit_point){layer, br_expect_bf16_s(model, layer) / each->timing->speedup};
+            job->points[count++] = (br_fit_point){
+                layer, br_expect_side_s(model, &model->bf16, layer) / each->timing->speedup};
     }
     return count;
 }
@@ -356,7 +282,7 @@ static br_expected_model solve(const fitting *job, const group *rows,
                                const br_expected_model *guess, int left_out)
 {
     br_expected_model model = *guess;
-    solve_problem((br_fit_problem){&model, false, guess->low.values, job->points,
+    solve_problem((br_fit_problem){&model, &model.low, guess->low.values, job->points,
                                    .count = gather_points(job, rows, guess, left_out)},
                   only_adjusts(job, rows));
     return model;
@@ -380,7 +306,7 @@ static br_score fit_group(fitting *job, const group *rows)
     }
     br_expected_model model = solve(job, rows, &guess, NO_FOLD);
     br_constants set = new_set(job, &model.low, rows->mode);
-    find_band(rows, job->ratios, &set);
+    find_band(rows, &set);
     for (const row *each = rows->rows; each < rows->rows + rows->count; each++)
         note_timed_m(&set, each->timing);
     br_put_constants(job->fit, &set);
@@ -417,40 +343,37 @@ static bitroof_status check_sizes(const fitting *job, br_error *error)
     return job->group_count ? BITROOF_OK : br_invalid(error, "has no rows to fit");
 }
 
-bitroof_status br_fit_timings(const br_device *device, const br_timings *timings,
-                              const char *kernels, br_fit *fit, br_scores scores, br_error *error)
+bitroof_status br_fit_timings(const br_device *device, const GArray *timings, const char *kernels,
+                              br_fit *fit, br_scores scores, br_error *error)
 {
+    g_autofree row *rows = g_new0(row, timings->len + 1);
+    g_autofree br_fit_point *points = g_new(br_fit_point, timings->len);
     br_fit fresh = {.processors = fit->processors};
-    fitting job = {.device = *device, .kernels = kernels, .fit = &fresh};
+    fitting job = {*device, kernels, &fresh, rows, .points = points};
     memset(scores, 0, sizeof(br_scores));
-    bitroof_status status = start(&job, timings, error);
-    if (status == BITROOF_OK)
-        status = check_sizes(&job, error);
-    if (status == BITROOF_OK) {
-        job.device.fit = fit;
-        for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++)
-            fit_mode(&job, fit, mode, scores);
-        for (int i = 0; i < fresh.count; i++)
-            br_put_constants(fit, &fresh.sets[i]);
-    }
-    finish(&job);
-    return status;
+    BR_TRY(make_groups(&job, timings, error));
+    BR_TRY(check_sizes(&job, error));
+    job.device.fit = fit;
+    for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++)
+        fit_mode(&job, fit, mode, scores);
+    for (int i = 0; i < fresh.count; i++)
+        br_put_constants(fit, &fresh.sets[i]);
+    return BITROOF_OK;
 }
 
-bitroof_status br_score_timings(const br_device *device, const br_timings *timings,
-                                br_scores scores, br_error *error)
+bitroof_status br_score_timings(const br_device *device, const GArray *timings, br_scores scores,
+                                br_error *error)
 {
-    fitting job = {.device = *device};
+    g_autofree row *rows = g_new0(row, timings->len + 1);
+    fitting job = {.device = *device, .rows = rows};
     memset(scores, 0, sizeof(br_scores));
-    const bitroof_status status = start(&job, timings, error);
-    for (int i = 0; status == BITROOF_OK && i < job.group_count; i++) {
-        const group *rows = &job.groups[i];
+    BR_TRY(make_groups(&job, timings, error));
+    for (const group *each = job.groups; each < job.groups + job.group_count; each++) {
         br_expected_model model;
-        br_choose_expected_model(device, rows->recipe, rows->mode, &model);
-        for (int64_t j = 0; j < rows->count; j++)
-            expect_row(&model, &rows->rows[j]);
-        scores[rows->recipe - br_recipes][rows->mode] = score_of(rows, &model);
+        br_choose_expected_model(device, each->recipe, each->mode, &model);
+        for (int64_t i = 0; i < each->count; i++)
+            expect_row(&model, &each->rows[i]);
+        scores[each->recipe - br_recipes][each->mode] = score_of(each, &model);
     }
-    finish(&job);
-    return status;
+    return BITROOF_OK;
 }

@@ -2,23 +2,8 @@
 #ifndef BR_PREDICT_FIT_H
 #define BR_PREDICT_FIT_H
 
-#include "predict/expected.h"
-
-typedef struct br_layer_timing {
-    br_layer_case layer;
-    double speedup;
-    double bf16_s;   /* 0 where only the speedup is known */
-    uint64_t source; /* equal for the timings of one person's run; 0 where none is named */
-    int64_t line;    /* of its file; 0 where bitroof took it */
-} br_layer_timing;
-
-typedef struct br_timings {
-    br_layer_timing *items;
-    int64_t count, capacity;
-} br_timings;
-
-bitroof_status br_add_timing(br_timings *timings, const br_layer_timing *timing, br_error *error);
-void br_free_timings(br_timings *timings);
+#include "predict/constants.h"
+#include "predict/timings.h"
 
 /* Errors are mean relative ones, and NaN where no row has the figure. */
 typedef struct br_score {
@@ -38,11 +23,11 @@ enum { BR_FIT_LEAST_ROWS = 20, BR_FIT_FOLDS = 4 };
 /* Puts a set into `fit`, whose processors are set, for each recipe and mode of the timings. bf16
  * gets one too, unless other recipes of `fit` rely on the one that it has. The scores are of rows
  * left out in turn. Both functions refuse timings that the device's roofs rule out. */
-bitroof_status br_fit_timings(const br_device *device, const br_timings *timings,
-                              const char *kernels, br_fit *fit, br_scores scores, br_error *error);
+bitroof_status br_fit_timings(const br_device *device, const GArray *timings, const char *kernels,
+                              br_fit *fit, br_scores scores, br_error *error);
 
 /* Of the constants that the device has, or borrows. */
-bitroof_status br_score_timings(const br_device *device, const br_timings *timings,
-                                br_scores scores, br_error *error);
+bitroof_status br_score_timings(const br_device *device, const GArray *timings, br_scores scores,
+                                br_error *error);
 
 #endif

@@ -1,9 +1,8 @@
 #include "predict/fit_json.h"
 
-#include "catalog/layer_case.h"
 #include "io/names.h"
 
-#include <stdio.h>
+#include <glib.h>
 
 /* A constant of the GEMM kernels is a list, with an entry for each range of M. */
 static json_t *constant_in(const json_t *set, int constant)
@@ -30,18 +29,23 @@ static bitroof_status read_name(const json_t *set, const char *key, br_names nam
                 : br_invalid(error, "%s is missing", key);
 }
 
-/* Each of these may be absent. */
-static bitroof_status read_doubts(const json_t *set, br_constants *constants, br_error *error)
+/* From the keys NAME_lo and NAME_hi. One that may be absent is then 1. */
+static bitroof_status read_band(const json_t *set, const char *name, bool required, br_band *band,
+                                br_error *error)
 {
-    const json_t *lo = json_object_get(set, "disagreement_lo"),
-                 *hi = json_object_get(set, "disagreement_hi"),
-                 *timed = json_object_get(set, "least_timed_m");
-    constants->disagreement = (br_band){1, 1};
-    if (lo && !read_between(lo, 1 / BR_WIDEST_BAND, 1, &constants->disagreement.lo))
-        return br_invalid(error, "disagreement_lo must be a number from %g to 1",
-                          1 / BR_WIDEST_BAND);
-    if (hi && !read_between(hi, 1, BR_WIDEST_BAND, &constants->disagreement.hi))
-        return br_invalid(error, "disagreement_hi must be a number from 1 to %g", BR_WIDEST_BAND);
+    *band = (br_band){1, 1};
+    for (int is_hi = 0; is_hi < 2; is_hi++) {
+        g_autofree char *key = g_strconcat(name, is_hi ? "_hi" : "_lo", NULL);
+        const json_t *found = json_object_get(set, key);
+        const double least = is_hi ? 1 : 1 / BR_WIDEST_BAND, most = is_hi ? BR_WIDEST_BAND : 1;
+        if ((found || required) && !read_between(found, least, most, is_hi ? &band->hi : &band->lo))
+            return br_invalid(error, "%s must be a number from %g to %g", key, least, most);
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status read_timed_m(const json_t *timed, br_constants *constants, br_error *error)
+{
     for (size_t i = 0; timed && i < BR_KERNEL_COUNT; i++) {
         double *m = &constants->least_timed_m[i];
         if (!read_between(json_array_get(timed, i), 0, 0x1p53, m) || (*m > 0 && *m < 1))
@@ -57,12 +61,8 @@ static bitroof_status read_set(const json_t *set, br_constants *constants, br_er
     BR_TRY(read_name(set, "mode", BR_NAMES(br_mode_names), &mode, error));
     constants->mode = (br_mode)mode;
     const char *kernels = json_string_value(json_object_get(set, "kernels"));
-    snprintf(constants->kernels, sizeof constants->kernels, "%s",
-             kernels ? kernels : "an unnamed library's");
-    if (!read_between(json_object_get(set, "band_lo"), 1 / BR_WIDEST_BAND, 1, &constants->band.lo))
-        return br_invalid(error, "band_lo must be a number from %g to 1", 1 / BR_WIDEST_BAND);
-    if (!read_between(json_object_get(set, "band_hi"), 1, BR_WIDEST_BAND, &constants->band.hi))
-        return br_invalid(error, "band_hi must be a number from 1 to %g", BR_WIDEST_BAND);
+    constants->kernels = kernels ? g_intern_string(kernels) : "an unnamed library's";
+    BR_TRY(read_band(set, "band", true, &constants->band, error));
     for (int i = 0; i < BR_CONSTANT_COUNT; i++) {
         const br_constant_kind *kind = br_constant_kind_of(i);
         if (read_between(constant_in(set, i), kind->least, kind->most, &constants->values[i]))
@@ -72,7 +72,8 @@ static bitroof_status read_set(const json_t *set, br_constants *constants, br_er
                                 : br_invalid(error, "%s must be a number from %g to %g", kind->name,
                                              kind->least, kind->most);
     }
-    return read_doubts(set, constants, error);
+    BR_TRY(read_band(set, "disagreement", false, &constants->disagreement, error));
+    return read_timed_m(json_object_get(set, "least_timed_m"), constants, error);
 }
 
 /* A file may have one bf16 set for both modes. Each mode that has a recipe gets its own copy. */
@@ -119,7 +120,7 @@ static json_t *set_as_json(const br_constants *constants)
 {
     json_t *timed = json_array();
     for (int i = 0; i < BR_KERNEL_COUNT; i++)
-        timed = br_json_with_item(timed, json_integer((json_int_t)constants->least_timed_m[i]));
+        json_array_append_new(timed, json_integer((json_int_t)constants->least_timed_m[i]));
     json_t *set =
         json_pack("{ss ss ss sf sf sf sf so}", "recipe", br_recipes[constants->recipe].name, "mode",
                   br_mode_names[constants->mode], "kernels", constants->kernels, "band_lo",
@@ -129,11 +130,11 @@ static json_t *set_as_json(const br_constants *constants)
     for (int i = 0; i < BR_KERNEL_CONSTANT_COUNT; i++) {
         json_t *list = json_array();
         for (int at = i; at < BR_IDLE_COST; at += BR_KERNEL_CONSTANT_COUNT)
-            list = br_json_with_item(list, json_real(constants->values[at]));
-        set = br_json_with_key(set, br_constant_kind_of(i)->name, list);
+            json_array_append_new(list, json_real(constants->values[at]));
+        json_object_set_new(set, br_constant_kind_of(i)->name, list);
     }
     for (int i = BR_IDLE_COST; i < BR_CONSTANT_COUNT; i++)
-        set = br_json_with_key(set, br_constant_kind_of(i)->name, json_real(constants->values[i]));
+        json_object_set_new(set, br_constant_kind_of(i)->name, json_real(constants->values[i]));
     return set;
 }
 
@@ -141,7 +142,7 @@ json_t *br_fit_as_json(const br_fit *fit)
 {
     json_t *sets = json_array();
     for (int i = 0; i < fit->count; i++)
-        sets = br_json_with_item(sets, set_as_json(&fit->sets[i]));
+        json_array_append_new(sets, set_as_json(&fit->sets[i]));
     return json_pack("{si sb so}", "processors", fit->processors, "borrowed", fit->borrowed, "sets",
                      sets);
 }

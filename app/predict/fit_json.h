@@ -3,11 +3,9 @@
 #define BR_PREDICT_FIT_JSON_H
 
 #include "io/json.h"
-#include "predict/expected_constants.h"
+#include "predict/constants.h"
 
 bitroof_status br_fit_from_json(const json_t *object, br_fit *fit, br_error *error);
-
-/* NULL without memory. */
 json_t *br_fit_as_json(const br_fit *fit);
 
 #endif

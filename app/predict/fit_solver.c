@@ -1,7 +1,5 @@
 #include "predict/fit_solver.h"
 
-#include "predict/expected_kernels.h"
-
 #include <math.h>
 
 enum { COUNT = BR_CONSTANT_COUNT, EVERY_KERNEL = -1 };
@@ -9,17 +7,6 @@ enum { COUNT = BR_CONSTANT_COUNT, EVERY_KERNEL = -1 };
 /* Errors beyond this count by their size and not its square, so a few wild rows cannot steer. */
 #define USUAL_ERROR 0.04
 #define NUDGE 1e-4
-
-static double *values_of(const br_fit_problem *problem)
-{
-    return problem->is_bf16 ? problem->model->bf16.values : problem->model->low.values;
-}
-
-static double predict_s(const br_fit_problem *problem, const br_fit_point *point)
-{
-    return problem->is_bf16 ? br_expect_bf16_s(problem->model, point->layer)
-                            : br_expect_low_s(problem->model, point->layer);
-}
 
 static bool uses_kernel(const br_layer_case *layer, int kernel)
 {
@@ -40,11 +27,12 @@ static double loss_of(const br_fit_problem *problem)
     double loss = 0;
     for (int64_t i = 0; i < problem->count; i++) {
         const br_fit_point *point = &problem->points[i];
-        const double error = log(predict_s(problem, point) / point->time_s);
+        const double time_s = br_expect_side_s(problem->model, problem->side, point->layer);
+        const double error = log(time_s / point->time_s);
         loss += sqrt(error * error + USUAL_ERROR * USUAL_ERROR) - USUAL_ERROR;
     }
     for (int i = 0; i < COUNT; i++) {
-        const double stray = log(values_of(problem)[i] / problem->prior[i]);
+        const double stray = log(problem->side->values[i] / problem->prior[i]);
         loss += problem->prior_weight / 2 * stray * stray;
     }
     return loss;
@@ -58,8 +46,10 @@ typedef struct equations {
 static void add_point(const br_fit_problem *problem, const br_fit_point *point, int kernel,
                       equations *system)
 {
-    double *values = values_of(problem), slopes[COUNT];
-    const double time_s = predict_s(problem, point), error = log(time_s / point->time_s);
+    double *values = problem->side->values, slopes[COUNT];
+    br_operations list;
+    br_list_operations(problem->model, problem->side, point->layer, &list);
+    const double time_s = br_total_s(&list), error = log(time_s / point->time_s);
     const double weight = 1 / sqrt(error * error + USUAL_ERROR * USUAL_ERROR);
     int used[COUNT], count = 0;
     for (int i = 0; i < COUNT; i++) {
@@ -68,7 +58,7 @@ static void add_point(const br_fit_problem *problem, const br_fit_point *point, 
             continue;
         const double value = values[i];
         values[i] = value * (1 + NUDGE);
-        slopes[count] = (predict_s(problem, point) / time_s - 1) / NUDGE;
+        slopes[count] = (br_total_s(&list) / time_s - 1) / NUDGE;
         values[i] = value;
         used[count++] = i;
     }
@@ -81,7 +71,7 @@ static void add_point(const br_fit_problem *problem, const br_fit_point *point, 
 
 static void set_up(const br_fit_problem *problem, int kernel, equations *system)
 {
-    const double *values = values_of(problem);
+    const double *values = problem->side->values;
     memset(system, 0, sizeof *system);
     system->prior_weight = problem->prior_weight;
     for (int64_t i = 0; i < problem->count; i++)
@@ -129,7 +119,7 @@ static void take_step(double *values, const double *from, const double *step, in
 /* Levenberg-Marquardt, on one kernel's rates or on all. Returns the loss. */
 static double descend(const br_fit_problem *problem, int kernel, int most_steps)
 {
-    double *values = values_of(problem), loss = loss_of(problem), damping = 0.1, gain = INFINITY;
+    double *values = problem->side->values, loss = loss_of(problem), damping = 0.1, gain = INFINITY;
     for (int i = 0; i < most_steps && gain > 2e-4 * loss; i++) {
         equations system;
         double from[COUNT], step[COUNT], new_loss = INFINITY;
@@ -170,7 +160,7 @@ static br_fit_problem narrow_to(const br_fit_problem *problem, int kernel)
 static void choose_tile(const br_fit_problem *part, int kernel, int side)
 {
     const int constant = kernel * BR_KERNEL_CONSTANT_COUNT + side;
-    double *values = values_of(part), best[COUNT], start[COUNT];
+    double *values = part->side->values, best[COUNT], start[COUNT];
     double least_loss = descend(part, kernel, 5);
     memcpy(best, values, sizeof best);
     memcpy(start, values, sizeof start);

@@ -10,9 +10,9 @@ typedef struct br_fit_point {
 } br_fit_point;
 
 typedef struct br_fit_problem {
-    br_expected_model *model; /* one of its sides has the first guess, and gets the answer */
-    bool is_bf16;             /* which */
-    const double *prior;      /* what constants stay near where the points say nothing */
+    const br_expected_model *model;
+    br_side_model *side; /* one of the model's, which has the first guess and gets the answer */
+    const double *prior; /* what constants stay near where the points say nothing */
     br_fit_point *points;
     int64_t count;
     double prior_weight; /* a constant that is e times its prior costs half this error in one row */

@@ -1,7 +1,6 @@
 #include "predict/fitted.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* Whose constants a device takes where it has none of its own. */
 typedef struct family {
@@ -32,29 +31,6 @@ int br_processors_of(const br_device *device)
     const family kin = family_of(device);
     const br_device *like = kin.preset ? kin.preset : kin.lender;
     return like ? like->processors : 1;
-}
-
-static void scale_constant(br_constants *set, int constant, double factor)
-{
-    const br_constant_kind *kind = br_constant_kind_of(constant);
-    set->values[constant] = fmax(kind->least, fmin(kind->most, set->values[constant] * factor));
-}
-
-void br_restate_fit(br_fit *fit, const br_roofs *from, const br_roofs *to)
-{
-    const double memory = from->memory.bytes_per_s[BR_READ] / to->memory.bytes_per_s[BR_READ];
-    for (br_constants *set = fit->sets; set < fit->sets + fit->count; set++) {
-        const br_arithmetic type = br_recipes[set->recipe].arithmetic;
-        const double compute =
-            to->ops_per_s[type] > 0 ? from->ops_per_s[type] / to->ops_per_s[type] : 1;
-        for (int kernel = 0; kernel < BR_IDLE_COST; kernel += BR_KERNEL_CONSTANT_COUNT) {
-            scale_constant(set, kernel + BR_MEMORY_SHARE, memory);
-            scale_constant(set, kernel + BR_COMPUTE_SHARE, compute);
-        }
-        scale_constant(set, BR_OUTPUT_COST, 1 / memory);
-        scale_constant(set, BR_RAGGED_COST, 1 / memory);
-        scale_constant(set, BR_PASS_MEMORY_SHARE, memory);
-    }
 }
 
 /* Operands of the same width matter most, then the mode, then how the scales lie. A recipe that
@@ -137,7 +113,7 @@ static shelf choose(const br_device *device, br_mode mode, br_mode modes)
         if (relatives.preset)
             consider_preset(&best, relatives.preset->id, (shelf){.mode = each, .widening = 1},
                             mode);
-        /* The relative lends, and so does any device of its architecture. */
+        /* Any preset of the lender's architecture lends too. */
         for (const br_device *kin = br_presets; kin < br_presets + BR_PRESET_COUNT; kin++)
             if (strcmp(kin->lender, relatives.lender->id) == 0 &&
                 !kin->lender_is_other_architecture)
@@ -187,10 +163,10 @@ br_expected_model br_model_of_constants(const br_device *device, const br_recipe
                                .low = make_side(device, recipe, low),
                                .band = low->band,
                                .disagreement = low->disagreement,
+                               .kernels = low->kernels,
                                .casts_eagerly = mode == BR_TRAINING &&
                                                 strcmp(low->kernels, BR_OWN_KERNELS) != 0};
     memcpy(model.least_timed_m, low->least_timed_m, sizeof model.least_timed_m);
-    memcpy(model.kernels, low->kernels, sizeof model.kernels);
     return model;
 }
 
@@ -203,12 +179,10 @@ static void describe(br_expected_model *model, const shelf *from, const br_recip
     model->band =
         (br_band){exp(-hypot(log(model->band.lo), doubt)), exp(hypot(log(model->band.hi), doubt))};
     model->origin = doubt > 0 ? BR_BORROWED : BR_FITTED;
-    if (model->origin == BR_FITTED)
-        snprintf(model->constants, sizeof model->constants, "fitted");
-    else
-        snprintf(model->constants, sizeof model->constants, "borrowed from %s %s%s%s", fitted->name,
-                 br_mode_names[from->mode], from->lender ? " on " : "",
-                 from->lender ? from->lender : "");
+    g_autofree char *loan =
+        g_strdup_printf("borrowed from %s %s%s%s", fitted->name, br_mode_names[from->mode],
+                        from->lender ? " on " : "", from->lender ? from->lender : "");
+    model->constants = doubt > 0 ? g_intern_string(loan) : "fitted";
 }
 
 /* A CPU widens each weight before it multiplies, and how much of that hides behind the reads
@@ -239,6 +213,6 @@ bool br_choose_expected_model(const br_device *device, const br_recipe *recipe, 
     *model = br_model_of_constants(device, recipe, mode, &unfitted, &unfitted);
     model->widening_s = widening_s(device, recipe);
     model->origin = BR_UNFITTED;
-    snprintf(model->constants, sizeof model->constants, "not fitted");
+    model->constants = "not fitted";
     return true;
 }

@@ -1,8 +1,15 @@
-/* The constants that come with bitroof, and who borrows which. */
+/* Which constants a device is predicted with: its own fit, those that come with bitroof, or a loan
+ * from another device, mode or recipe. */
 #ifndef BR_PREDICT_FITTED_H
 #define BR_PREDICT_FITTED_H
 
+#include "catalog/device.h"
 #include "predict/expected.h"
+
+/* Takes the device's own fit, or else its preset's, or else its lender's. False where the device
+ * lacks the recipe's arithmetic. */
+bool br_choose_expected_model(const br_device *device, const br_recipe *recipe, br_mode mode,
+                              br_expected_model *model);
 
 typedef struct br_preset_constants {
     const char *device;
@@ -12,7 +19,7 @@ typedef struct br_preset_constants {
 /* Ends with a NULL device. scripts/accuracy.py writes it. */
 extern const br_preset_constants br_fitted_presets[];
 
-/* Its fit's or its preset's. Another GPU is taken to have as many as its relative. */
+/* Its fit's or its preset's. Another GPU is taken to have as many as its lender. */
 int br_processors_of(const br_device *device);
 
 /* Where a fit starts from: the fit's set that is most like the recipe, and the bf16 set that the
@@ -24,8 +31,5 @@ br_constants br_inference_bf16(const br_device *device);
 br_expected_model br_model_of_constants(const br_device *device, const br_recipe *recipe,
                                         br_mode mode, const br_constants *bf16,
                                         const br_constants *low);
-
-/* A fit's shares are of the roofs. This keeps its times where the roofs are measured anew. */
-void br_restate_fit(br_fit *fit, const br_roofs *from, const br_roofs *to);
 
 #endif

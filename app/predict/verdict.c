@@ -49,7 +49,8 @@ const char *br_explain(const br_expected_model *model, const br_expectation *exp
 static bool is_faster(const br_expected_model *model, br_layer_case *layer, int64_t m)
 {
     layer->shape.m = m;
-    return br_expect_low_s(model, layer) < br_expect_bf16_s(model, layer);
+    return br_expect_side_s(model, &model->low, layer) <
+           br_expect_side_s(model, &model->bf16, layer);
 }
 
 /* Moves `faster` toward `slower`, which may lie on either side, until they are one step apart. */

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
 #include "catalog/shapes_csv.h"
-#include "predict/timings_csv.h"
+#include "predict/timings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -13,9 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     br_free_layers(&layers);
 
     error = (br_error){""};
-    br_timings timings = {0};
-    succeeds(br_read_timings_csv(path, &(br_timings_choice){.device = "h200"}, &timings, &error),
-             &error);
-    br_free_timings(&timings);
+    static const br_list all_recipes;
+    g_autoptr(GArray) timings = br_new_timings();
+    succeeds(br_read_timings_csv(path, "h200", &all_recipes, timings, &error), &error);
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "predict/expected_kernels.h"
+#include "predict/operation.h"
 
 #include <math.h>
 
@@ -84,9 +84,11 @@ static gemm describe(const br_side_model *side, br_shape shape, double group)
                   .tiles = group * row_tiles * groups_of(n, kernel[BR_TILE_COLS])};
 }
 
-double br_expect_gemm_s(const br_side_model *side, br_shape shape, double group, double *limited_s)
+static br_expected_time expect_gemm(const br_operation *operation)
 {
-    const gemm g = describe(side, shape, group);
+    const br_side_model *side = operation->side;
+    const double group = operation->group;
+    const gemm g = describe(side, operation->gemm, group);
     const double byte_s = 1 / side->bytes_per_s;
     const double flop_s = 1 / (side->ops_per_s * g.kernel[BR_COMPUTE_SHARE]);
     const double output_s = 2 * g.m * g.n * byte_s;
@@ -109,16 +111,24 @@ double br_expect_gemm_s(const br_side_model *side, br_shape shape, double group,
     const bool waits = fixed_s + chain_s > larger(traffic_s, larger(memory_s, useful_s));
     const br_limit busiest =
         useful_s > larger(traffic_s, memory_s) ? BR_LIMIT_COMPUTE : BR_LIMIT_MEMORY;
-    limited_s[waits ? BR_LIMIT_LAUNCH : busiest] += time_s;
-    return time_s;
+    return (br_expected_time){time_s, waits ? BR_LIMIT_LAUNCH : busiest};
 }
 
-double br_expect_pass_s(const br_side_model *side, br_passed matrix, double bytes, bool joins)
+static br_expected_time expect_pass(const br_operation *operation)
 {
-    const double *constants = side->values;
-    const double memory_s =
-        matrix.rows * matrix.cols * bytes / (side->bytes_per_s * constants[BR_PASS_MEMORY_SHARE]);
-    const double rows_s = matrix.rows * constants[BR_PASS_ROW_S];
-    const double start_s = constants[BR_PASS_LAUNCH_S] + matrix.cols * constants[BR_PASS_COLUMN_S];
-    return (joins ? 0 : start_s / matrix.group) + sqrt(square(memory_s) + square(rows_s));
+    const struct br_pass *pass = &operation->pass;
+    const double *constants = operation->side->values;
+    const double bytes_per_s = operation->side->bytes_per_s * constants[BR_PASS_MEMORY_SHARE];
+    const double memory_s = pass->rows * pass->cols * pass->bytes / bytes_per_s;
+    const double rows_s = pass->rows * constants[BR_PASS_ROW_S];
+    const double start_s = constants[BR_PASS_LAUNCH_S] + pass->cols * constants[BR_PASS_COLUMN_S];
+    const double launch_s = pass->joins ? 0 : start_s / operation->group;
+    const double work_s = sqrt(square(memory_s) + square(rows_s));
+    return (br_expected_time){launch_s + work_s,
+                              launch_s > work_s ? BR_LIMIT_LAUNCH : BR_LIMIT_MEMORY};
 }
+
+br_cost_function *const br_cost_functions[BR_OPERATION_KIND_COUNT] = {
+    [BR_GEMM_OPERATION] = expect_gemm,
+    [BR_PASS_OPERATION] = expect_pass,
+};

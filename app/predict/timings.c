@@ -1,9 +1,10 @@
-#include "predict/timings_csv.h"
+#include "predict/timings.h"
 
+#include "io/console.h"
 #include "io/csv.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 
 /* clang-format off */
 enum {
@@ -31,10 +32,9 @@ static const struct unit {
 typedef struct reader {
     br_csv csv;
     int columns[COLUMN_COUNT], header_count;
-    const br_timings_choice *choice;
-    int chosen_count, only_recipe;
-    char preset[128], stranger[128]; /* a preset that the rows name, and the first other name */
-    int64_t stranger_rows;
+    const char *device;
+    const br_list *recipes;
+    const char *preset, *stranger; /* a preset that the rows name, and the first other name */
     bool several_strangers, has_device;
     br_error *error;
 } reader;
@@ -137,19 +137,23 @@ static bitroof_status read_case(const reader *file, int recipe, br_layer_case *l
     return BITROOF_OK;
 }
 
-static bitroof_status read_row(const reader *file, br_timings *timings)
+static bitroof_status read_row(const reader *file, GArray *timings)
 {
     if (file->columns[RECIPE] >= 0 && !*field(file, RECIPE))
         return at(file, RECIPE, br_invalid(file->error, "is empty"));
-    int recipe = file->only_recipe - BR_FIRST_QUANTIZED_RECIPE;
-    BR_TRY(read_name(file, RECIPE, br_quantized_recipe_names(), "recipe", &recipe));
-    recipe += BR_FIRST_QUANTIZED_RECIPE;
-    if (file->chosen_count && !file->choice->recipes[recipe])
+    const br_list *wanted = file->recipes;
+    int recipe =
+        wanted->count ? (int)wanted->items[0] : BR_RECIPE_ROWWISE - BR_FIRST_QUANTIZED_RECIPE;
+    BR_TRY(read_name(file, RECIPE, (br_names)BR_QUANTIZED_RECIPES, "recipe", &recipe));
+    if (wanted->count && !br_list_has(wanted, recipe))
         return BITROOF_OK;
     br_layer_timing timing = {.source = hash_of(field(file, SOURCE)), .line = file->csv.line};
-    BR_TRY(read_case(file, recipe, &timing.layer));
+    BR_TRY(read_case(file, BR_FIRST_QUANTIZED_RECIPE + recipe, &timing.layer));
     BR_TRY(read_times(file, &timing));
-    return br_add_timing(timings, &timing, file->error);
+    if (timings->len == BR_MAX_LAYERS)
+        return br_invalid(file->error, "has more than %d rows", BR_MAX_LAYERS);
+    g_array_append_val(timings, timing);
+    return BITROOF_OK;
 }
 
 static bitroof_status read_header(reader *file)
@@ -163,25 +167,24 @@ static bitroof_status read_header(reader *file)
                               "has no column %s; it needs bf16_s and low_s in seconds, "
                               "the same ending in _ms or _us, or speedup",
                               i == BF16_S ? "bf16_s" : "low_s");
-    if (file->columns[RECIPE] < 0 && file->chosen_count > 1)
+    if (file->columns[RECIPE] < 0 && file->recipes->count > 1)
         return br_invalid(file->error, "has no column recipe, so --recipe must name only one");
     return BITROOF_OK;
 }
 
 static void note_device(reader *file, const char *name)
 {
-    if (br_same_name(name, file->choice->device)) {
+    if (br_same_name(name, file->device))
         file->has_device = true;
-    } else if (br_find_name(BR_NAMES(br_presets), name) >= 0) {
-        snprintf(file->preset, sizeof file->preset, "%s", name);
-    } else {
-        file->several_strangers |= file->stranger_rows && !br_same_name(name, file->stranger);
-        if (file->stranger_rows++ == 0)
-            snprintf(file->stranger, sizeof file->stranger, "%s", name);
-    }
+    else if (br_find_name(BR_NAMES(br_presets), name) >= 0)
+        file->preset = g_intern_string(name);
+    else if (file->stranger)
+        file->several_strangers |= !br_same_name(name, file->stranger);
+    else
+        file->stranger = g_intern_string(name);
 }
 
-static bitroof_status read_rows(reader *file, const char *device, br_timings *timings)
+static bitroof_status read_rows(reader *file, const char *device, GArray *timings)
 {
     static const char *const answers[] = {"false", "true", "no", "yes", "0", "1"};
     BR_TRY(read_header(file));
@@ -202,8 +205,7 @@ static bitroof_status read_rows(reader *file, const char *device, br_timings *ti
     }
 }
 
-static bitroof_status read_file(reader *file, const char *path, const char *device,
-                                br_timings *timings)
+static bitroof_status read_file(reader *file, const char *path, const char *device, GArray *timings)
 {
     const char *const required[] = {column_names[M], column_names[K], column_names[N], NULL};
     bitroof_status status = br_csv_open(&file->csv, path, required, file->error);
@@ -214,34 +216,63 @@ static bitroof_status read_file(reader *file, const char *path, const char *devi
 }
 
 /* Where no row names the device, those that name no preset are its own, if they all agree. */
-static bitroof_status read_chosen(reader *file, const char *path, br_timings *timings)
+static bitroof_status read_chosen(reader *file, const char *path, GArray *timings)
 {
-    const char *device = file->choice->device;
+    const char *device = file->device;
     BR_TRY(read_file(file, path, device, timings));
-    if (!file->has_device && (file->stranger_rows || *file->preset)) {
-        if (file->several_strangers || !file->stranger_rows)
+    if (!file->has_device && (file->stranger || file->preset)) {
+        if (file->several_strangers || !file->stranger)
             return br_invalid(
                 file->error,
                 "column device: has no rows for %s, but some for %s; choose with --device", device,
-                *file->preset ? file->preset : file->stranger);
+                file->preset ? file->preset : file->stranger);
         BR_TRY(read_file(file, path, file->stranger, timings));
     }
-    if (timings->count == 0)
+    if (timings->len == 0)
         return br_invalid(file->error, "has a header but no timings%s",
-                          file->chosen_count ? " of that --recipe" : "");
+                          file->recipes->count ? " of that --recipe" : "");
     return BITROOF_OK;
 }
 
-bitroof_status br_read_timings_csv(const char *path, const br_timings_choice *choice,
-                                   br_timings *timings, br_error *error)
+bitroof_status br_read_timings_csv(const char *path, const char *device, const br_list *recipes,
+                                   GArray *timings, br_error *error)
 {
-    reader file = {.choice = choice, .only_recipe = BR_RECIPE_ROWWISE, .error = error};
-    for (int i = 0; i < BR_RECIPE_COUNT; i++) {
-        file.chosen_count += choice->recipes[i];
-        file.only_recipe = choice->recipes[i] ? i : file.only_recipe;
-    }
-    const bitroof_status status = read_chosen(&file, path, timings);
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "%s", path);
-    return status;
+    reader file = {.device = device, .recipes = recipes, .error = error};
+    return br_blame(error, path, read_chosen(&file, path, timings));
+}
+
+/* Measured peaks are not exact, and a cache is faster than memory. No kernel is so slow that it
+ * could be taken for a time in the wrong unit, once it is allowed a launch. */
+static bitroof_status check_time(const br_device *device, const br_layer_timing *timing,
+                                 const br_recipe *recipe, double time_s, br_error *error)
+{
+    const double beyond_peak = 2, beyond_memory = 30, slowest = 200, launch_s = 1e-5;
+    const br_shape shape = timing->layer.shape;
+    const double m = (double)shape.m, k = (double)shape.k, n = (double)shape.n;
+    const double gemms = timing->layer.mode == BR_TRAINING ? 3 : 1;
+    const double compute_s = gemms * 2 * m * k * n / device->ops_per_s[recipe->arithmetic];
+    const double bytes = (m * k + k * n) * br_format_of(recipe->w->format)->bits / 8 + 2 * m * n;
+    const double memory_s = gemms * bytes / device->bytes_per_s, roof_s = fmax(compute_s, memory_s);
+    const bool too_fast = time_s < fmax(compute_s / beyond_peak, memory_s / beyond_memory);
+    if (!too_fast && time_s < slowest * (roof_s + launch_s))
+        return BITROOF_OK;
+    return br_invalid(error,
+                      "line %" PRId64 ": %s takes %.3g seconds, but the roofs of %s allow %.3g; %s",
+                      timing->line, recipe->name, time_s, device->id, roof_s,
+                      too_fast ? "was it timed on another --device, or without waiting for it?"
+                               : "for other units, name the columns bf16_ms and low_ms, or bf16_us "
+                                 "and low_us; for another device, give --device");
+}
+
+bitroof_status br_check_timing(const br_device *device, const br_layer_timing *timing,
+                               br_error *error)
+{
+    const br_recipe *recipe = timing->layer.recipe;
+    if (device->ops_per_s[recipe->arithmetic] <= 0)
+        return br_invalid(error, "recipe: %s needs %s arithmetic, which %s lacks", recipe->name,
+                          br_arithmetic_names[recipe->arithmetic], device->id);
+    if (!timing->line || timing->bf16_s == 0)
+        return BITROOF_OK;
+    BR_TRY(check_time(device, timing, &br_recipes[BR_RECIPE_BF16], timing->bf16_s, error));
+    return check_time(device, timing, recipe, timing->bf16_s / timing->speedup, error);
 }

@@ -1,6 +1,7 @@
-#include "predict/expected_constants.h"
+#include "predict/constants.h"
 
 #include <glib.h>
+#include <math.h>
 
 const int64_t br_kernel_most_rows[BR_KERNEL_COUNT] = {1, 16, 64, 128, 256, INT64_MAX};
 
@@ -72,4 +73,27 @@ void br_put_constants(br_fit *fit, const br_constants *constants)
 {
     const br_constants *old = br_find_constants(fit, constants->recipe, constants->mode);
     fit->sets[old ? old - fit->sets : fit->count++] = *constants;
+}
+
+static void scale_constant(br_constants *set, int constant, double factor)
+{
+    const br_constant_kind *kind = br_constant_kind_of(constant);
+    set->values[constant] = fmax(kind->least, fmin(kind->most, set->values[constant] * factor));
+}
+
+void br_restate_fit(br_fit *fit, const br_roofs *from, const br_roofs *to)
+{
+    const double memory = from->memory.bytes_per_s[BR_READ] / to->memory.bytes_per_s[BR_READ];
+    for (br_constants *set = fit->sets; set < fit->sets + fit->count; set++) {
+        const br_arithmetic type = br_recipes[set->recipe].arithmetic;
+        const double compute =
+            to->ops_per_s[type] > 0 ? from->ops_per_s[type] / to->ops_per_s[type] : 1;
+        for (int kernel = 0; kernel < BR_IDLE_COST; kernel += BR_KERNEL_CONSTANT_COUNT) {
+            scale_constant(set, kernel + BR_MEMORY_SHARE, memory);
+            scale_constant(set, kernel + BR_COMPUTE_SHARE, compute);
+        }
+        scale_constant(set, BR_OUTPUT_COST, 1 / memory);
+        scale_constant(set, BR_RAGGED_COST, 1 / memory);
+        scale_constant(set, BR_PASS_MEMORY_SHARE, memory);
+    }
 }

@@ -1,12 +1,21 @@
 /* The constants of the expected time. docs/accuracy.md says what each stands for. */
-#ifndef BR_PREDICT_EXPECTED_CONSTANTS_H
-#define BR_PREDICT_EXPECTED_CONSTANTS_H
+#ifndef BR_PREDICT_CONSTANTS_H
+#define BR_PREDICT_CONSTANTS_H
 
-#include "catalog/recipe.h"
+#include "catalog/layer_case.h"
 
 /* Libraries choose a GEMM kernel by the number of rows, so each range of M has its own. */
 enum { BR_KERNEL_COUNT = 6 };
 extern const int64_t br_kernel_most_rows[BR_KERNEL_COUNT];
+
+/* An index of br_kernel_most_rows. */
+static inline int br_kernel_for(int64_t rows)
+{
+    int kernel = 0;
+    while (rows > br_kernel_most_rows[kernel])
+        kernel++;
+    return kernel;
+}
 
 /* Of one GEMM kernel. Those that are whole powers of two come last. */
 enum {
@@ -72,7 +81,7 @@ typedef struct br_constants {
     br_band band;
     br_band disagreement; /* of the timings' sources, beyond the band: see br_source_weight */
     double least_timed_m[BR_KERNEL_COUNT]; /* 0 for a kernel that no timing ran */
-    char kernels[64];                      /* whose they are */
+    const char *kernels;                   /* whose they are; constant or interned */
     double values[BR_CONSTANT_COUNT];
 } br_constants;
 
@@ -96,5 +105,8 @@ const br_constants *br_find_constants(const br_fit *fit, int recipe, br_mode mod
 
 /* Replaces the set of the same recipe and mode, or else adds one. */
 void br_put_constants(br_fit *fit, const br_constants *constants);
+
+/* A fit's shares are of the roofs. This keeps its times where the roofs are measured anew. */
+void br_restate_fit(br_fit *fit, const br_roofs *from, const br_roofs *to);
 
 #endif
