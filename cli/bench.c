@@ -13,27 +13,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-const br_flag br_measure_flags[] = {
-    {"shard", "I/N",
-     .help =
-         "Take share I of N, counting from 0, or with auto that of this task in a Slurm job array. "
-         "`bitroof report` merges the shares."},
-    {"resume", NULL, "Keep the rows that --output already holds, and add only the others.",
-     BR_INTO(switch, output.resume)},
-    {"cache", "MODE,..",
-     .help = "rotate (the default) cycles through buffers that outgrow the cache, hot reuses "
-             "one set, and flush evicts before each call."},
-    {"rotating-size", "BYTES",
-     .help = "What rotate cycles through, such as 512MiB. The default is four times the "
-             "last-level cache."},
-    {"max-time", "SECONDS", .help = "How long to sample each timing. The default is 1."},
-    {"seed", "N", .help = "Of the random inputs. The default is 0."},
-    {"dry-run", NULL, "Say how many rows, how much memory and how long it would take.",
-     BR_INTO(switch, output.dry_run)},
-    {0}};
-
-const br_flag *const br_timing_flags = br_measure_flags + 2; /* past --shard and --resume */
-
 #define ANNOUNCE_ABOVE_S 120.0
 
 static bitroof_status read_rotating_size(const br_arguments *arguments, const br_list *modes,
@@ -95,7 +74,7 @@ void br_close_bench(br_bench *bench)
 
 double br_candidate_seconds(const br_bench *bench, const br_setting *setting, const br_cost *cost)
 {
-    const double call_s = 1.3 * br_roof_time_s(&setting->target->roofs, cost, BR_FLUSH, 0);
+    const double call_s = 1.3 * br_roof_time_s(&setting->device->roofs, cost, BR_FLUSH, 0);
     const double set_up_s = 0.1 + 1e-9 * ((double)cost->read_bytes + (double)cost->written_bytes);
     return set_up_s + call_s +
            (call_s > BR_LONG_CALL_S ? call_s : fmax(bench->options.max_time_s, 3 * call_s));

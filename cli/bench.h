@@ -5,17 +5,9 @@
 #include "bench/random.h"
 #include "catalog/shape.h"
 #include "cli/ledger.h"
+#include "cli/sweep_flags.h"
 #include "predict/devices.h"
 #include "report/text_table.h"
-
-extern const br_flag br_measure_flags[];
-extern const br_flag *const br_timing_flags; /* those of them that mean nothing to a prediction */
-
-/* Where and how one row is measured. */
-typedef struct br_setting {
-    br_device *target;
-    br_cache_mode cache;
-} br_setting;
 
 typedef struct br_bench {
     br_run *run;
@@ -67,24 +59,12 @@ bitroof_status br_run_steps(br_bench *bench, const br_steps *steps);
 /* About how long one candidate takes to check and to sample. */
 double br_candidate_seconds(const br_bench *bench, const br_setting *setting, const br_cost *cost);
 
-/* Says if the timing is noisy, above its roof, or of emulated arithmetic. */
-void br_note_timing(br_notes *notes, const br_setting *setting, const br_cost *cost,
-                    const br_timing *timing);
-
 br_conditions br_label_setting(const br_bench *bench, const br_setting *setting);
 
 void br_put_shape(br_table *table, br_shape shape);
 
-/* The keys that every benchmark's rows have, from device to notes. */
-void br_put_timing(br_table *table, const br_setting *setting, const br_cost *cost,
-                   const br_timing *timing);
-
 /* "<what> on <targets>, cache rotate". */
 void br_set_bench_title(const br_bench *bench, const char *what);
-
-/* Prints nothing unless the rows have several cache modes. The columns before time_s must say what
- * a row is. */
-void br_print_cache_modes(const br_table *table, const br_column *columns);
 
 /* The title, the table, the cache modes side by side and a line on the method. */
 void br_print_bench(const br_run *run, const br_column *columns);

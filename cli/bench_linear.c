@@ -189,7 +189,7 @@ static bitroof_status bench_linear(br_run *run, linear_sweep *sweep)
     for (int i = 0; i < sweep->case_count; i++) {
         const br_setting *setting = setting_of(sweep, i);
         sweep->cases[i] =
-            (br_linear_case){setting->target->context,
+            (br_linear_case){setting->device->context,
                              sweep->variants.items[i % sweep->variants.count], setting->cache};
     }
     br_set_bench_title(bench, "A training step of one linear layer, measured");

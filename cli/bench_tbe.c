@@ -34,7 +34,7 @@ static double case_seconds(const br_tbe_sweep *sweep, const br_tbe_step *step, i
     const br_cost cost = br_tbe_cost(&sweep->workload.job, step->phase,
                                      sweep->cases[index].dtype->format, step->output->format);
     const double pass_s =
-        br_roof_time_s(&br_tbe_setting(sweep, index)->target->roofs, &cost, BR_FLUSH, 0) +
+        br_roof_time_s(&br_tbe_setting(sweep, index)->device->roofs, &cost, BR_FLUSH, 0) +
         LOOKUP_S * (double)br_tbe_lookups(&sweep->workload.job);
     const double timed_s = options->fixed_samples ? 2 * (double)options->fixed_samples * pass_s
                                                   : fmax(options->max_time_s, 3 * pass_s);
@@ -122,7 +122,7 @@ static bitroof_status list_cases(br_tbe_sweep *sweep)
     if (!sweep->cases || !sweep->outcomes)
         return br_no_memory(&sweep->bench.run->error);
     for (int i = 0; i < sweep->case_count; i++)
-        sweep->cases[i] = (br_tbe_case){br_tbe_setting(sweep, i)->target->context,
+        sweep->cases[i] = (br_tbe_case){br_tbe_setting(sweep, i)->device->context,
                                         &br_tbe_dtypes[sweep->options.dtypes.items[i / settings]],
                                         br_tbe_setting(sweep, i)->cache};
     return BITROOF_OK;

@@ -137,7 +137,7 @@ static void qualify_row(br_table *table, const br_tbe_sweep *sweep, const br_tbe
         br_add_note(&notes, "not clearly faster or slower than %s",
                     sweep->cases[baseline].dtype->name);
     if (looks_up && setting->cache == BR_ROTATE &&
-        outcome->row_bytes < br_last_cache_bytes(br_device_of(setting->target->context)))
+        outcome->row_bytes < br_last_cache_bytes(br_device_of(setting->device->context)))
         br_add_note(&notes, "the rows that the requests read fit in the cache, and may stay there");
     br_put_text(table, "notes", notes.text);
 }

@@ -4,13 +4,6 @@
 
 #include <stdlib.h>
 
-const br_flag br_gemm_flags[] = {
-    {"disable-fast-accum", NULL,
-     .help = "On a GPU, sum fp8 products in full precision, which is slower."},
-    {"no-cuda-graph", NULL,
-     .help = "On a GPU, launch each call from the host, and include that time."},
-    {0}};
-
 /* Scales along K interrupt the sum, which leaves nothing for fast accumulation to skip. */
 bool br_uses_fast_accum(const br_bench *bench, const br_recipe *recipe)
 {
@@ -55,7 +48,7 @@ static br_gemm_group group_of(const br_gemm_sweep *sweep, int64_t step)
     for (int i = 0; i < case_count(sweep); i++) {
         const br_setting *setting = &sweep->bench->settings[i / sweep->variant_count];
         br_gemm_case gemm = sweep->variants[i % sweep->variant_count];
-        gemm.context = setting->target->context;
+        gemm.context = setting->device->context;
         gemm.cache = setting->cache;
         if (br_variant_suits(&gemm, group.shape))
             sweep->step_cases[group.count++] = gemm;

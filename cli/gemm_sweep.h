@@ -6,8 +6,6 @@
 #include "bench/gemm.h"
 #include "cli/bench.h"
 
-/* Those for a GPU. On a CPU, a sweep says that they have no meaning. */
-extern const br_flag br_gemm_flags[];
 void br_apply_gemm_flags(br_bench *bench);
 bool br_uses_fast_accum(const br_bench *bench, const br_recipe *recipe);
 

@@ -110,7 +110,7 @@ static br_layer_group group_of(const br_layer_sweep *sweep, const layer_step *st
     for (int i = 0; i < group.count; i++) {
         const br_setting *setting = &bench->settings[i / step->recipe_count];
         const br_recipe *recipe = step->recipes[i % step->recipe_count];
-        sweep->runs[i] = (br_layer_run){setting->target->context, setting->cache, recipe,
+        sweep->runs[i] = (br_layer_run){setting->device->context, setting->cache, recipe,
                                         br_uses_fast_accum(bench, recipe)};
     }
     return group;

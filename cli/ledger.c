@@ -1,6 +1,7 @@
 #include "cli/ledger_steps.h"
 #include "cli/output.h"
 #include "core/clock.h"
+#include "io/claims.h"
 #include "private.h"
 #include "report/row_order.h"
 #include "results/shortage.h"
@@ -37,7 +38,9 @@ bitroof_status br_open_ledger(br_run *run, br_ledger *ledger)
     ledger->due_step = MEASURED_STEPS;
     if (br_value(run->arguments, "resume") && !br_resumable_path(run))
         return br_invalid(&run->error, "--resume needs --output, with the file to continue");
-    return br_read_shard(run->arguments, &ledger->shard);
+    const br_sweep_shard shard = run->arguments->options.sweep.share.shard;
+    ledger->shard = shard.count ? shard : (br_sweep_shard){0, 1};
+    return BITROOF_OK;
 }
 
 void br_close_ledger(br_ledger *ledger)
@@ -113,9 +116,12 @@ static void put_sweep(const br_ledger *ledger, int64_t own, int64_t done)
     br_table *sweep = &ledger->run->report.sweep;
     br_free_table(sweep);
     br_add_row(sweep);
-    br_put_printf(
-        sweep, "id", "%016" PRIx64,
-        br_identify_sweep(ledger->run->arguments, ledger->run->command->name, ledger->step_count));
+    uint64_t id = br_inputs_digest + (uint64_t)ledger->step_count;
+    for (const char *const *word =
+             br_sweep_options_of(ledger->run->arguments, ledger->run->command->name)->share.request;
+         *word; word++)
+        id = br_digest_text(id, *word);
+    br_put_printf(sweep, "id", "%016" PRIx64, id);
     br_put_integer(sweep, "shard", ledger->shard.index);
     br_put_integer(sweep, "shards", ledger->shard.count);
     br_put_integer(sweep, "steps", own);

@@ -4,11 +4,7 @@
 #define BR_CLI_LEDGER_H
 
 #include "cli/command.h"
-#include "cli/shard.h"
-
-#define BR_START_ANEW "; choose another --output, or leave out --resume to replace them"
-
-enum { BR_NO_STEP = -1 }; /* of a row that needs no measurement */
+#include "cli/sweep_flags.h"
 
 /* Goes through all rows of the sweep, always in the same order, and adds to the run's report those
  * that br_row_is_due asks for. It is called after each step for that step's rows. It is also called
@@ -30,7 +26,7 @@ typedef struct br_ledger {
 
     char inputs[20]; /* of every row: a digest of what it depends on, beyond its workload */
     double next_save_s;
-    br_share shard;
+    br_sweep_shard shard;
     int64_t step_count, rows_to_measure;
     struct br_ledger_step *steps;
     br_table rows, places; /* all that were read or measured, and where each belongs */

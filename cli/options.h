@@ -2,6 +2,7 @@
 #ifndef BR_CLI_OPTIONS_H
 #define BR_CLI_OPTIONS_H
 
+#include "bench/quantize.h"
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
 #include "predict/devices.h"
@@ -11,6 +12,8 @@ typedef struct br_options {
     br_target_options target;
     br_shape_options shapes;
     br_format_options format;
+    br_sweep_options sweep;
+    br_matrix_options matrices;
 
     br_compare_options compare;
     br_output_options output;

@@ -162,7 +162,7 @@ static bitroof_status add_measured_rows(void *user)
     const br_bench *bench = &job->bench;
     job->comparisons = 0;
     for (int setting = 0; setting < bench->setting_count; setting++) {
-        const br_device *target = bench->settings[setting].target;
+        const br_device *target = bench->settings[setting].device;
         BR_TRY(add_subject(job, target, setting));
     }
     return BITROOF_OK;

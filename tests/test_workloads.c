@@ -49,6 +49,28 @@ static bitroof_status faulty_quantize(bitroof_context *context, const br_view *i
                                       : BITROOF_OK;
 }
 
+/* Measures the first `count` variants, hot, and gives the SQNR of each. */
+static bitroof_status measure_step(bitroof_context *context, const br_workload *workload, void *job,
+                                   int count, double *sqnr_db, br_error *error)
+{
+    br_device device = {.context = context};
+    const br_rig rig = {.setting_count = 1,
+                        .settings = {{&device, BR_HOT}},
+                        .options = {.max_time_s = 1e-4},
+                        .random = &inputs,
+                        .error = error};
+    g_autofree int *variants = g_new(int, count);
+    for (int i = 0; i < count; i++)
+        variants[i] = i;
+    g_auto(br_step) step = {workload, job, &rig, .variants = variants, .variant_count = count};
+    BR_TRY(br_measure_step(&step));
+    for (int i = 0; i < count; i++) {
+        assert_true(step.cases[i].timing.verified);
+        sqnr_db[i] = step.cases[i].sqnr_db;
+    }
+    return BITROOF_OK;
+}
+
 static br_gemm_case case_of(bitroof_context *context, const br_recipe *recipe, const br_scheme *w)
 {
     br_gemm_case gemm = br_make_gemm_case(recipe, w, true, true);
@@ -134,15 +156,10 @@ static bitroof_status flipping_cast(bitroof_context *context, const br_operand *
 static bitroof_status measure_format(bitroof_context *context, const br_scheme *scheme,
                                      bool dequantize, double *sqnr_db, br_error *error)
 {
-    const br_quantize_case conversion = {context, scheme, BR_HOT};
-    const br_measure_options options = {.max_time_s = 1e-4};
-    const br_quantize_group group = {
-        {300, 544, BITROOF_FP32, dequantize}, NULL, &conversion, 1, &options};
-    br_quantize_outcome outcome = {0};
+    const br_wide_matrix matrix = {NULL, 300, 544, BITROOF_FP32};
+    br_quantize_job job = {dequantize, {1, {*scheme}}, .matrices = &matrix};
     br_seed_random(&inputs, 0);
-    const bitroof_status status = br_measure_quantize(&group, &inputs, &outcome, error);
-    *sqnr_db = outcome.sqnr_db;
-    return status;
+    return measure_step(context, &br_quantize_workload, &job, 1, sqnr_db, error);
 }
 
 static void one_wrong_bit_of_a_format_is_caught(void **state)

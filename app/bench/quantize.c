@@ -1,8 +1,10 @@
 #include "bench/quantize.h"
 
 #include "bench/check.h"
+#include "bench/quantize_check.h"
+#include "report/rows/bench.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 /* A case's buffers. Those that it does not use are empty. */
 enum { WIDE, CODES, SCALES, TENSOR_SCALE, BUFFER_COUNT };
@@ -10,178 +12,208 @@ enum { WIDE, CODES, SCALES, TENSOR_SCALE, BUFFER_COUNT };
 /* Staging for the inputs, and the kernels' scratch. */
 #define WORKING_BYTES (16 * BR_MIB)
 
-typedef struct quantize_run {
-    const br_quantize_group *group;
-    const br_quantize_case *conversion;
-    void *original;
-    double sqnr_db;
-} quantize_run;
+static const br_wide_matrix *matrix_of(const br_step *step)
+{
+    const br_quantize_job *job = step->user;
+    return &job->matrices[step->subject];
+}
+
+static const br_scheme *scheme_of(const br_case *conversion)
+{
+    const br_quantize_job *job = conversion->step->user;
+    return &job->schemes.items[conversion->variant];
+}
+
+static br_round_trip trip_of(const br_step *step)
+{
+    const br_quantize_job *job = step->user;
+    const br_wide_matrix *matrix = matrix_of(step);
+    return (br_round_trip){matrix->rows, matrix->cols, matrix->dtype, job->dequantize};
+}
+
+static char *name_step(const br_step *step)
+{
+    const br_wide_matrix *matrix = matrix_of(step);
+    return g_strdup_printf("%" PRId64 " x %" PRId64 " %s", matrix->rows, matrix->cols,
+                           br_format_of(matrix->dtype)->name);
+}
 
 /* The cases share the wide matrices, and each has its own codes. */
-typedef struct group_memory {
-    void *original, *decoded;
-    quantize_run *runs;
-    br_candidate *candidates;
-    br_timing *timings;
-} group_memory;
-
-static int64_t wide_bytes(const br_round_trip *trip)
+static void lay_out(br_step *step)
 {
-    return br_wide_bytes(trip->dtype, trip->rows, trip->cols);
-}
-
-static int64_t buffer_bytes(const br_round_trip *trip, const br_scheme *scheme, int buffer)
-{
-    switch (buffer) {
-    case WIDE: return wide_bytes(trip);
-    case CODES: return br_lay_out_scheme(scheme, trip->rows, trip->cols).data_bytes;
-    case SCALES: return br_lay_out_scheme(scheme, trip->rows, trip->cols).scale_bytes;
-    default: return scheme->has_tensor_scale ? sizeof(float) : 0;
+    br_quantize_job *job = step->user;
+    const br_round_trip trip = trip_of(step);
+    const int64_t wide_bytes = br_wide_bytes(trip.dtype, trip.rows, trip.cols);
+    int64_t check_bytes = 0;
+    job->original = br_take_memory(&step->memory, wide_bytes);
+    void *wide = trip.dequantize ? br_take_memory(&step->memory, wide_bytes) : job->original;
+    for (br_case *each = step->cases; each < step->cases + step->count; each++) {
+        const br_scheme *scheme = scheme_of(each);
+        const br_scheme_layout layout = br_lay_out_scheme(scheme, trip.rows, trip.cols);
+        const int64_t bytes[BUFFER_COUNT] = {wide_bytes, layout.data_bytes, layout.scale_bytes,
+                                             scheme->has_tensor_scale ? sizeof(float) : 0};
+        for (int i = 0; i < BUFFER_COUNT; i++)
+            each->candidate->buffers[i] =
+                (br_buffer){i == WIDE ? wide : br_take_memory(&step->memory, bytes[i]), bytes[i],
+                            .is_output = (i == WIDE) == trip.dequantize};
+        each->candidate->buffer_count = BUFFER_COUNT;
+        each->cost = br_cost_of_buffers(each->candidate);
+        check_bytes = br_max(check_bytes, br_quantize_check_bytes(&trip, scheme));
     }
+    br_count_memory(&step->memory, br_size_sum(check_bytes, WORKING_BYTES));
+    br_count_memory(&step->memory, matrix_of(step)->stored ? wide_bytes : 0); /* as it is read */
 }
 
-static int64_t quantized_bytes(const br_round_trip *trip, const br_scheme *scheme)
+static bitroof_status convert(bitroof_context *context, const br_case *conversion, bool dequantize,
+                              void *const *buffers)
 {
-    int64_t bytes = 0;
-    for (int buffer = CODES; buffer < BUFFER_COUNT; buffer++)
-        bytes = br_size_sum(bytes, buffer_bytes(trip, scheme, buffer));
-    return bytes;
-}
-
-br_cost br_quantize_cost(const br_round_trip *trip, const br_scheme *scheme)
-{
-    const int64_t wide = wide_bytes(trip), quantized = quantized_bytes(trip, scheme);
-    return (br_cost){.read_bytes = trip->dequantize ? quantized : wide,
-                     .written_bytes = trip->dequantize ? wide : quantized};
-}
-
-static bitroof_status convert(const quantize_run *run, bool dequantize, void *const *buffers)
-{
-    const br_round_trip *trip = &run->group->trip;
-    const br_scheme *scheme = run->conversion->scheme;
-    const bitroof_matrix wide = bitroof_dense(buffers[WIDE], trip->dtype, trip->rows, trip->cols);
-    const bitroof_matrix codes = br_scheme_matrix(scheme, trip->rows, trip->cols, buffers[CODES],
-                                                  buffers[SCALES], buffers[TENSOR_SCALE]);
+    const br_wide_matrix *matrix = matrix_of(conversion->step);
+    const br_scheme *scheme = scheme_of(conversion);
+    const bitroof_matrix wide =
+        bitroof_dense(buffers[WIDE], matrix->dtype, matrix->rows, matrix->cols);
+    const bitroof_matrix codes = br_scheme_matrix(
+        scheme, matrix->rows, matrix->cols, buffers[CODES], buffers[SCALES], buffers[TENSOR_SCALE]);
     if (dequantize)
-        return bitroof_dequantize(run->conversion->context, &codes, &wide);
+        return bitroof_dequantize(context, &codes, &wide);
     const bitroof_quantize_options options = br_scheme_quantize_options(scheme);
-    return bitroof_quantize(run->conversion->context, &wide, &codes, &options);
+    return bitroof_quantize(context, &wide, &codes, &options);
+}
+
+static bitroof_status fill_original(const br_step *step)
+{
+    br_quantize_job *job = step->user;
+    const br_wide_matrix *matrix = matrix_of(step);
+    if (!matrix->stored)
+        return br_fill_random(step->builder, step->rig->random, 0, job->original, matrix->dtype,
+                              matrix->rows * matrix->cols);
+    g_autofree void *values = NULL;
+    BR_TRY(br_load_matrix(matrix->stored, &values, &job->digest, br_error_of(step->builder)));
+    return br_device_copy(step->builder, job->original, values, matrix->stored->tensor->bytes);
+}
+
+static bitroof_status build(br_step *step)
+{
+    const br_quantize_job *job = step->user;
+    BR_TRY(fill_original(step));
+    for (int i = 0; job->dequantize && i < step->count; i++) {
+        const br_buffer *own = step->candidates[i].buffers;
+        void *const buffers[BUFFER_COUNT] = {job->original, own[CODES].data, own[SCALES].data,
+                                             own[TENSOR_SCALE].data};
+        BR_TRY(convert(step->builder, &step->cases[i], false, buffers));
+    }
+    return bitroof_synchronize(step->builder);
 }
 
 static bitroof_status run_case(void *user, void *const *buffers)
 {
-    const quantize_run *run = user;
-    return convert(run, run->group->trip.dequantize, buffers);
+    const br_case *conversion = user;
+    const br_quantize_job *job = conversion->step->user;
+    return convert(conversion->context, conversion, job->dequantize, buffers);
 }
 
 static bitroof_status check_case(void *user, void *const *buffers)
 {
-    quantize_run *run = user;
-    bitroof_context *context = run->conversion->context;
-    const br_quantize_check check = {
-        run->group->trip,
-        run->conversion->scheme,
-        run->original,
+    br_case *conversion = user;
+    const br_quantize_job *job = conversion->step->user;
+    const br_quantize_check what = {
+        trip_of(conversion->step),
+        scheme_of(conversion),
+        job->original,
         {buffers[WIDE], buffers[CODES], buffers[SCALES], buffers[TENSOR_SCALE]},
-        .every_row = run->group->values};
-    const bitroof_status status = br_check_quantize(context, &check, &run->sqnr_db);
-    return br_blame_kernel(context, status, "%s", check.scheme->name);
+        .every_row = matrix_of(conversion->step)->stored};
+    const bitroof_status status =
+        br_check_quantize(conversion->context, &what, &conversion->sqnr_db);
+    return br_blame_kernel(conversion->context, status, "%s", what.scheme->name);
 }
 
-static br_candidate candidate_for(const br_round_trip *trip, const br_quantize_case *conversion)
+static void put_row(void *user, int64_t item, const br_case *measured, br_table *table)
 {
-    br_candidate candidate = {.context = conversion->context,
-                              .cache = conversion->cache,
-                              .buffer_count = BUFFER_COUNT,
-                              .run = run_case,
-                              .check = check_case};
-    for (int i = 0; i < BUFFER_COUNT; i++)
-        candidate.buffers[i] = (br_buffer){.bytes = buffer_bytes(trip, conversion->scheme, i),
-                                           .is_output = (i == WIDE) == trip->dequantize};
-    return candidate;
+    const br_quantize_job *job = user;
+    const br_wide_matrix *matrix = &job->matrices[item];
+    const br_scheme *scheme = scheme_of(measured);
+    const char *benchmark = job->dequantize ? "dequantize" : "quantize",
+               *dtype = br_format_of(matrix->dtype)->name,
+               *name = matrix->stored ? matrix->stored->tensor->name : NULL;
+    g_autofree char *workload = g_strdup_printf(
+        "%s %s %s%s%s rows=%" PRId64 " cols=%" PRId64 "%s", benchmark, br_label_scheme(scheme).text,
+        dtype, name ? " name=" : "", name ? name : "", matrix->rows, matrix->cols,
+        br_conditions_of(measured->step->rig, measured->setting).text);
+    br_put_row(table, br_bench_row, workload, benchmark, .kernel = scheme->name, .name = name);
+    br_put(table, tensor_digest, name ? job->digest.text : NULL);
+    br_put_scheme(table, scheme);
+    br_put_row(table, br_quantize_row, dtype, matrix->rows, matrix->cols,
+               .elements_per_s =
+                   (double)matrix->rows * (double)matrix->cols / measured->timing.time_s.median,
+               .sqnr_db = measured->sqnr_db);
+    br_put_timing(table, measured->setting, &measured->cost, &measured->timing);
 }
 
-int64_t br_quantize_bytes(const br_quantize_group *group)
+const br_workload br_quantize_workload = {.orders_by_variant = true,
+                                          .name = name_step,
+                                          .lay_out = lay_out,
+                                          .build = build,
+                                          .run = run_case,
+                                          .check = check_case,
+                                          .put_row = put_row};
+
+static bool suits(const br_scheme *scheme, const br_wide_matrix *matrix)
 {
-    const br_round_trip *trip = &group->trip;
-    int64_t bytes = br_size_product(wide_bytes(trip), 1 + trip->dequantize), check_bytes = 0;
-    for (int i = 0; i < group->count; i++) {
-        const br_candidate candidate = candidate_for(trip, &group->cases[i]);
-        bytes = br_size_sum(bytes, quantized_bytes(trip, group->cases[i].scheme));
-        bytes = br_size_sum(bytes, br_measure_bytes(&candidate, 1, group->options));
-        check_bytes = br_max(check_bytes, br_quantize_check_bytes(trip, group->cases[i].scheme));
+    return matrix->cols % br_scheme_width_multiple(scheme) == 0;
+}
+
+/* A format that was asked for by name and suits none of the matrices is an error. */
+static bitroof_status check_widths(const br_quantize_job *job, int64_t matrices, bool are_named,
+                                   br_error *error)
+{
+    for (int format = 0; format < job->schemes.count; format++) {
+        const br_scheme *scheme = &job->schemes.items[format];
+        int64_t unsuited = 0;
+        for (int64_t i = 0; i < matrices; i++)
+            unsuited += !suits(scheme, &job->matrices[i]);
+        if (unsuited == matrices && are_named)
+            return br_invalid(error, "%s needs a multiple of %" PRId64 " columns", scheme->name,
+                              br_scheme_width_multiple(scheme));
+        if (unsuited && (format == 0 || scheme[-1].name != scheme->name))
+            br_caveat("%s skips %" PRId64 " of the %" PRId64
+                      " matrices: it needs a multiple of %" PRId64 " columns",
+                      scheme->name, unsuited, matrices, br_scheme_width_multiple(scheme));
     }
-    return br_size_sum(br_size_sum(bytes, check_bytes), WORKING_BYTES);
+    return BITROOF_OK;
 }
 
-static bitroof_status build_wide(bitroof_context *context, const br_quantize_group *group,
-                                 const br_random *random, group_memory *memory)
+/* A matrix that no format suits gets no step. */
+static void list_matrix(br_sweep *sweep, const br_quantize_job *job, int64_t matrix)
 {
-    const br_round_trip *trip = &group->trip;
-    BR_TRY(br_device_allocate(context, wide_bytes(trip), &memory->original));
-    if (trip->dequantize)
-        BR_TRY(br_device_allocate(context, wide_bytes(trip), &memory->decoded));
-    if (group->values)
-        return br_device_copy(context, memory->original, group->values, wide_bytes(trip));
-    return br_fill_random(context, random, 0, memory->original, trip->dtype,
-                          trip->rows * trip->cols);
-}
-
-static bitroof_status build_case(const br_quantize_group *group, int index, group_memory *memory)
-{
-    quantize_run *run = &memory->runs[index];
-    br_candidate *candidate = &memory->candidates[index];
-    bitroof_context *context = group->cases[index].context;
-    void *buffers[BUFFER_COUNT] = {memory->original};
-    *run = (quantize_run){
-        .group = group, .conversion = &group->cases[index], .original = memory->original};
-    *candidate = candidate_for(&group->trip, run->conversion);
-    candidate->user = run;
-    candidate->buffers[WIDE].data = group->trip.dequantize ? memory->decoded : memory->original;
-    for (int i = CODES; i < BUFFER_COUNT; i++) {
-        BR_TRY(
-            br_device_allocate(context, candidate->buffers[i].bytes, &candidate->buffers[i].data));
-        buffers[i] = candidate->buffers[i].data;
+    int64_t step = BR_NO_STEP;
+    for (int format = 0; format < job->schemes.count; format++) {
+        if (!suits(&job->schemes.items[format], &job->matrices[matrix]))
+            continue;
+        if (step == BR_NO_STEP)
+            step = br_add_step(sweep, matrix);
+        br_add_variant_to(sweep, step, format);
     }
-    return group->trip.dequantize ? convert(run, false, buffers) : BITROOF_OK;
+    if (step != BR_NO_STEP)
+        br_list_rows(sweep, step, matrix);
 }
 
-static bitroof_status build_and_measure(const br_quantize_group *group, const br_random *random,
-                                        group_memory *memory, br_error *error)
+bitroof_status br_bench_quantize(br_run *run, const br_sweep_options *sweep_options,
+                                 const br_matrix_options *inputs, const br_format_options *formats,
+                                 bool dequantize)
 {
-    if (!memory->runs || !memory->candidates || !memory->timings)
-        return br_no_memory(error);
-    bitroof_context *context = group->cases[group->count - 1].context;
-    bitroof_status status = build_wide(context, group, random, memory);
-    for (int i = 0; i < group->count && status == BITROOF_OK; i++) {
-        context = group->cases[i].context;
-        status = build_case(group, i, memory);
-    }
-    if (status == BITROOF_OK)
-        return br_measure(memory->candidates, group->count, group->options, memory->timings, error);
-    *error = *br_error_of(context);
-    return status;
-}
-
-bitroof_status br_measure_quantize(const br_quantize_group *group, const br_random *random,
-                                   br_quantize_outcome *outcomes, br_error *error)
-{
-    bitroof_context *context = group->cases[0].context;
-    BR_TRY(br_check_memory(context, br_quantize_bytes(group), error));
-    const size_t count = (size_t)group->count;
-    group_memory memory = {.runs = calloc(count, sizeof(quantize_run)),
-                           .candidates = calloc(count, sizeof(br_candidate)),
-                           .timings = calloc(count, sizeof(br_timing))};
-    const bitroof_status status = build_and_measure(group, random, &memory, error);
-    for (size_t i = 0; i < count && status == BITROOF_OK; i++)
-        outcomes[i] = (br_quantize_outcome){memory.timings[i], memory.runs[i].sqnr_db};
-    for (size_t i = 0; i < count && memory.candidates; i++)
-        for (int buffer = CODES; buffer < BUFFER_COUNT; buffer++)
-            br_device_release(context, memory.candidates[i].buffers[buffer].data);
-    br_device_release(context, memory.original);
-    br_device_release(context, memory.decoded);
-    free(memory.runs);
-    free(memory.candidates);
-    free(memory.timings);
-    return status;
+    br_quantize_job job = {.dequantize = dequantize};
+    g_auto(br_wide_matrices) matrices = {0};
+    g_auto(br_sweep)
+        sweep = {.workload = &br_quantize_workload,
+                 .user = &job,
+                 .resuming = {.files_only_list_rows = true, br_check_earlier_matrix, &matrices}};
+    BR_TRY(br_select_schemes(formats, inputs->path ? BR_EVERY_FORMAT : "fused8", &job.schemes,
+                             &run->error));
+    BR_TRY(br_select_matrices(inputs, &matrices, &run->error));
+    job.matrices = matrices.items;
+    BR_TRY(br_open_sweep(run, sweep_options, &sweep));
+    BR_TRY(check_widths(&job, matrices.count, formats->formats.count > 0, &run->error));
+    br_set_sweep_title(&sweep, "%s, measured", dequantize ? "Dequantize" : "Quantize");
+    for (int64_t matrix = 0; matrix < matrices.count; matrix++)
+        list_matrix(&sweep, &job, matrix);
+    return br_run_sweep(&sweep);
 }

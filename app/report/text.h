@@ -21,4 +21,10 @@ typedef struct br_text_form {
 
 extern const br_text_form br_comparison_text;
 
+/* What every benchmark prints: its title, its table, the cache modes side by side if there are
+ * several, and a line on the method. The columns before time_s must say what a row is. */
+void br_print_timings(const br_sink *sink, const br_report *report, const br_column *columns);
+
+extern const br_text_form br_bench_quantize_text;
+
 #endif

@@ -25,6 +25,7 @@ typedef struct sampler {
     double clock_sum_hz;
     int64_t count;
     double *sorted;
+    bool verified;
 } sampler;
 
 typedef struct session {
@@ -72,7 +73,11 @@ static bitroof_status check(session *all, sampler *self)
     BR_TRY(candidate->run(candidate->user, buffers));
     BR_TRY(context->backend->synchronize(context));
     self->call_s = all->options.now_s() - start;
-    return candidate->check(candidate->user, buffers);
+    if (!candidate->check)
+        return BITROOF_OK;
+    BR_TRY(candidate->check(candidate->user, buffers));
+    self->verified = true;
+    return BITROOF_OK;
 }
 
 static bitroof_status time_with_launches(const session *all, sampler *self, double *seconds)
@@ -229,6 +234,17 @@ static double mean_of(const sampler *self)
     return sum / (double)self->count;
 }
 
+static br_timing timing_of(const sampler *self, const br_measure_options *options)
+{
+    return (br_timing){.time_s = br_estimate_median(self->sorted, self->count),
+                       .samples = self->count,
+                       .footprint_bytes = br_footprint_bytes(self->candidate, options),
+                       .mean_s = mean_of(self),
+                       .clock_hz = self->clock_sum_hz / (double)self->count,
+                       .had_fixed_samples = options->fixed_samples > 0,
+                       .verified = self->verified};
+}
+
 static bitroof_status run_session(session *all)
 {
     for (int i = 0; i < all->count; i++)
@@ -277,10 +293,7 @@ bitroof_status br_measure(const br_candidate *candidates, int count,
     for (int i = 0; i < count; i++) {
         sampler *self = &all.samplers[i];
         if (status == BITROOF_OK)
-            timings[i] = (br_timing){
-                br_estimate_median(self->sorted, self->count), self->count,
-                br_footprint_bytes(self->candidate, options),  mean_of(self),
-                self->clock_sum_hz / (double)self->count,      options->fixed_samples > 0};
+            timings[i] = timing_of(self, options);
         br_stop_rotation(&self->rotation);
     }
     free(all.samplers);

@@ -28,7 +28,7 @@ typedef struct br_candidate {
     int buffer_count;
     br_buffer buffers[BR_MAX_BUFFERS];
     br_call *run;
-    br_call *check; /* sees the outputs of one run that started from poison */
+    br_call *check; /* sees the outputs of one run that started from poison. May be NULL */
     void *user;
     /* Provides the memory of the cache mode, and keeps it. NULL leaves that to the back end. */
     bitroof_status (*allocate)(void *user, int64_t bytes, void **memory);
@@ -52,6 +52,7 @@ typedef struct br_timing {
     double mean_s;           /* unlike the median, it includes every disturbance */
     double clock_hz;         /* the mean over the samples, or 0 where it is not read */
     bool had_fixed_samples;
+    bool verified; /* the candidate's check ran before it was timed, and passed */
 } br_timing;
 
 /* A call that lasts longer is sampled only once. */

@@ -84,10 +84,10 @@ static void put_workload(br_table *table, const contest *all, int index)
             .text);
 }
 
-static void put_notes(br_table *table, const br_measurement *measurement, bool checked)
+static void put_notes(br_table *table, const br_measurement *measurement)
 {
     br_notes notes = {""};
-    if (!checked)
+    if (!measurement->timing->verified)
         br_add_note(&notes, "the result was not checked");
     for (br_doubt doubt = 0; doubt < BR_DOUBT_COUNT; doubt++)
         if (br_has_doubt(measurement, doubt))
@@ -107,8 +107,8 @@ static void add_row(br_table *table, const contest *all, int index)
     br_put_text(table, "kernel", given->name);
     br_put_text(table, "settings", given->settings);
     br_put_measurement(table, &measurement);
-    br_put_boolean(table, "verified", given->check);
-    put_notes(table, &measurement, given->check);
+    br_put_boolean(table, "verified", measurement.timing->verified);
+    put_notes(table, &measurement);
 }
 
 static bitroof_status hold_contest(contest *all, const bitroof_kernel *kernels, int count,

@@ -20,7 +20,7 @@ static bitroof_status run(void *user, void *const *buffers)
 static bitroof_status check(void *user, void *const *buffers)
 {
     const br_own_kernel *kernel = user;
-    if (kernel->given->check && kernel->given->check(kernel->given->user, buffers))
+    if (kernel->given->check(kernel->given->user, buffers))
         return br_fail(&kernel->context->error, BITROOF_WRONG_RESULT,
                        "%.200s: failed its check, so nothing was timed", kernel->given->name);
     return BITROOF_OK;
@@ -125,7 +125,7 @@ bitroof_status br_adopt_kernel(bitroof_context *context, const bitroof_kernel *g
                                 .cache = cache,
                                 .buffer_count = given->buffer_count,
                                 .run = run,
-                                .check = check,
+                                .check = given->check ? check : NULL,
                                 .user = kernel,
                                 .allocate = given->allocate ? allocate : NULL};
     for (int i = 0; i < given->buffer_count; i++)

@@ -1,14 +1,14 @@
-#include "cli/shard.h"
+#include "bench/shard.h"
 
-#include "io/claims.h"
+#include "io/console.h"
+#include "io/names.h"
 #include "io/number.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define OR_BY_HAND "; give --shard I/N instead"
+enum { MAX_SHARDS = 100000 };
 
 /* A NULL `fallback` makes the variable required. */
 static bitroof_status read_variable(const char *name, const char *fallback, uint64_t *value,
@@ -18,10 +18,7 @@ static bitroof_status read_variable(const char *name, const char *fallback, uint
     if (!text && !fallback)
         return br_invalid(error, "auto needs a Slurm job array, and %s is not set" OR_BY_HAND,
                           name);
-    const bitroof_status status = br_parse_unsigned(text ? text : fallback, value, error);
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "%s", name);
-    return status;
+    return br_blame(error, name, br_parse_unsigned(text ? text : fallback, value, error));
 }
 
 static bitroof_status read_job_array(uint64_t *index, uint64_t *count, br_error *error)
@@ -43,34 +40,25 @@ static bitroof_status read_job_array(uint64_t *index, uint64_t *count, br_error 
 static bitroof_status read_fraction(const char *text, uint64_t *index, uint64_t *count,
                                     br_error *error)
 {
-    char before[32];
-    const char *slash = strchr(text, '/');
-    snprintf(before, sizeof before, "%.*s", (int)strcspn(text, "/"), text);
-    if (!slash || br_parse_unsigned(before, index, error) != BITROOF_OK ||
-        br_parse_unsigned(slash + 1, count, error) != BITROOF_OK)
+    g_auto(GStrv) parts = g_strsplit(text, "/", 2);
+    if (g_strv_length(parts) != 2 || br_parse_unsigned(parts[0], index, error) != BITROOF_OK ||
+        br_parse_unsigned(parts[1], count, error) != BITROOF_OK)
         return br_invalid(error, "'%.40s' is neither I/N, as in 0/4, nor auto", text);
     return BITROOF_OK;
 }
 
-static bitroof_status parse_shard(const char *text, br_share *shard, br_error *error)
+bitroof_status br_parse_shard(const char *text, void *shard, br_error *error)
 {
     uint64_t index, count;
     BR_TRY(br_same_name(text, "auto") ? read_job_array(&index, &count, error)
                                       : read_fraction(text, &index, &count, error));
-    if (count == 0 || count > BR_MAX_SHARDS)
-        return br_invalid(error, "there must be 1 to %d shards", BR_MAX_SHARDS);
+    if (count == 0 || count > MAX_SHARDS)
+        return br_invalid(error, "there must be 1 to %d shards", MAX_SHARDS);
     if (index >= count)
         return br_invalid(error, "shards count from 0, so the last of %" PRIu64 " is %" PRIu64,
                           count, count - 1);
-    *shard = (br_share){(int64_t)index, (int64_t)count};
+    *(br_sweep_shard *)shard = (br_sweep_shard){(int64_t)index, (int64_t)count};
     return BITROOF_OK;
-}
-
-bitroof_status br_read_shard(const br_arguments *arguments, br_share *shard)
-{
-    const char *text = br_value(arguments, "shard");
-    return br_blame_argument(arguments, "shard",
-                             parse_shard(text ? text : "0/1", shard, arguments->error));
 }
 
 /* Sizes recur in a sweep. Each round starts one shard later, or one would get every largest. */
@@ -83,18 +71,4 @@ int64_t br_deal_step(int64_t step, int64_t rows, int64_t *loads, int64_t shards)
             lightest = (first + i) % shards;
     loads[lightest] += rows;
     return lightest;
-}
-
-uint64_t br_identify_sweep(const br_arguments *arguments, const char *command, int64_t steps)
-{
-    static const char *const incidental[] = {"shard",    "resume",     "output",
-                                             "json",     "plot",       "dry-run",
-                                             "max-time", "export-csv", "output-dir"};
-    uint64_t hash = br_digest_text(br_inputs_digest + (uint64_t)steps, command);
-    for (int i = 0; i < arguments->count; i++) {
-        const struct br_argument *flag = &arguments->flags[i];
-        if (flag->value && br_find_name(BR_NAMES(incidental), flag->name) < 0)
-            hash = br_digest_text(br_digest_text(hash, flag->name), flag->value);
-    }
-    return hash;
 }

@@ -1,8 +1,9 @@
-/* Rows that differ only in their cache mode, printed side by side. */
-#include "cli/bench.h"
+/* A benchmark's table. Rows that differ only in their cache mode are also printed side by side. */
+#include "io/names.h"
+#include "report/text.h"
 
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 
 #define FLATTERS_ABOVE 1.1
 
@@ -17,25 +18,22 @@ static const char *const speedup_keys[] = {"hot_speedup", "rotate_speedup", "flu
 
 static int mode_of(const br_table *table, int64_t row)
 {
-    return br_find_name(BR_NAMES(br_cache_mode_names), br_get_text(table, row, "cache"));
+    return br_find_name(BR_NAMES(br_cache_mode_names), br_get(table, row, cache));
 }
 
-/* br_label_setting ends every workload with the cache mode. */
+/* br_label_conditions ends every workload with the cache mode. */
 static size_t length_without_mode(const char *workload)
 {
-    size_t length = 0;
-    for (const char *at = workload; (at = strstr(at, " cache=")); at++)
-        length = (size_t)(at - workload);
-    return length;
+    const char *mode = g_strrstr(workload, " cache=");
+    return mode ? (size_t)(mode - workload) : 0;
 }
 
 static bool same_work(const br_table *table, int64_t a, int64_t b)
 {
-    const char *first = br_get_text(table, a, "workload"),
-               *second = br_get_text(table, b, "workload");
+    const char *first = br_get(table, a, workload), *second = br_get(table, b, workload);
     const size_t length = length_without_mode(first);
     return length == length_without_mode(second) && memcmp(first, second, length) == 0 &&
-           strcmp(br_get_text(table, a, "isa"), br_get_text(table, b, "isa")) == 0;
+           strcmp(br_get(table, a, isa), br_get(table, b, isa)) == 0;
 }
 
 static mode_rows take_rows(const br_table *table, int64_t first, int modes, bool *taken)
@@ -57,10 +55,9 @@ static double flattery(const br_table *table, const mode_rows *rows)
 {
     const int64_t hot = rows->of[BR_HOT],
                   cold = rows->of[rows->of[BR_ROTATE] >= 0 ? BR_ROTATE : BR_FLUSH];
-    if (hot < 0 || cold < 0 ||
-        !(br_get_real(table, cold, "time_lo_s") > br_get_real(table, hot, "time_hi_s")))
+    if (hot < 0 || cold < 0 || !(br_get(table, cold, time_lo_s) > br_get(table, hot, time_hi_s)))
         return NAN;
-    const double ratio = br_get_real(table, cold, "time_s") / br_get_real(table, hot, "time_s");
+    const double ratio = br_get(table, cold, time_s) / br_get(table, hot, time_s);
     return ratio > FLATTERS_ABOVE ? ratio : NAN;
 }
 
@@ -73,7 +70,7 @@ static void borrow_cell(br_table *to, const char *key, br_cell cell)
 /* Those before the time say what a row is. */
 static bool describes_row(const br_column *column)
 {
-    return column->key && strcmp(column->key, "time_s") != 0;
+    return column->key && strcmp(column->key, BR_KEY(time_s)) != 0;
 }
 
 static void add_row(br_table *sides, const br_table *table, const mode_rows *rows,
@@ -81,18 +78,18 @@ static void add_row(br_table *sides, const br_table *table, const mode_rows *row
 {
     br_add_row(sides);
     for (; describes_row(columns); columns++)
-        if (strcmp(columns->key, "cache") != 0)
+        if (strcmp(columns->key, BR_KEY(cache)) != 0)
             borrow_cell(sides, columns->key, br_get_cell(table, rows->first, columns->key));
     for (int mode = 0; mode < BR_CACHE_MODE_COUNT; mode++) {
         if (rows->of[mode] < 0)
             continue;
-        borrow_cell(sides, time_keys[mode], br_get_cell(table, rows->of[mode], "time_s"));
-        borrow_cell(sides, speedup_keys[mode], br_get_cell(table, rows->of[mode], "speedup"));
+        borrow_cell(sides, time_keys[mode], br_get_cell(table, rows->of[mode], BR_KEY(time_s)));
+        borrow_cell(sides, speedup_keys[mode], br_get_cell(table, rows->of[mode], BR_KEY(speedup)));
     }
     br_put_real(sides, "flattery", flattery(table, rows));
 }
 
-static void print_sides(const br_table *sides, const br_column *columns)
+static void print_sides(FILE *stream, const br_table *sides, const br_column *columns)
 {
     br_column shown[BR_MAX_COLUMNS] = {{0}};
     int count = 0;
@@ -105,26 +102,26 @@ static void print_sides(const br_table *sides, const br_column *columns)
         shown[count++] = (br_column){speedup_keys[mode], br_cache_mode_names[mode], BR_SPEEDUP,
                                      BR_IF_KNOWN, "speedup"};
     shown[count] = (br_column){"flattery", "hot flatters", BR_SPEEDUP, BR_IF_KNOWN, NULL};
-    puts("\nThe cache modes side by side\n");
-    br_print_table(stdout, sides, 0, sides->row_count, shown);
+    fputs("\nThe cache modes side by side\n\n", stream);
+    br_print_table(stream, sides, 0, sides->row_count, shown);
 }
 
-static void print_verdict(const br_table *sides, const char *cold)
+static void print_verdict(FILE *stream, const br_table *sides, const char *cold)
 {
     long long flattered = 0;
     for (int64_t row = 0; row < sides->row_count; row++)
         flattered += !isnan(br_get_real(sides, row, "flattery"));
     if (flattered)
         br_print_paragraph(
-            stdout, 0,
+            stream, 0,
             "The hot figure flatters %lld of %lld: %s takes that many times as long. "
             "Inside a model, a layer's data comes from memory, so quote rotate.",
             flattered, (long long)sides->row_count, cold);
     else
-        printf("No hot figure flatters: %s is never clearly over 10%% slower.\n", cold);
+        fprintf(stream, "No hot figure flatters: %s is never clearly over 10%% slower.\n", cold);
 }
 
-void br_print_cache_modes(const br_table *table, const br_column *columns)
+static void print_cache_modes(FILE *stream, const br_table *table, const br_column *columns)
 {
     bool measured[BR_CACHE_MODE_COUNT] = {false};
     for (int64_t row = 0; row < table->row_count; row++)
@@ -134,20 +131,28 @@ void br_print_cache_modes(const br_table *table, const br_column *columns)
     if (modes < 2)
         return;
     br_table sides = {0};
-    bool *taken = calloc((size_t)table->row_count, sizeof *taken);
-    for (int64_t row = 0; taken && row < table->row_count; row++) {
+    g_autofree bool *taken = g_new0(bool, table->row_count);
+    for (int64_t row = 0; row < table->row_count; row++) {
         if (taken[row])
             continue;
         const mode_rows rows = take_rows(table, row, modes, taken);
         add_row(&sides, table, &rows, columns);
     }
-    if (!taken || sides.out_of_memory) {
-        br_tell("out of memory, so the cache modes are not shown side by side");
-    } else {
-        print_sides(&sides, columns);
-        if (measured[BR_HOT])
-            print_verdict(&sides, br_cache_mode_names[measured[BR_ROTATE] ? BR_ROTATE : BR_FLUSH]);
-    }
+    print_sides(stream, &sides, columns);
+    if (measured[BR_HOT])
+        print_verdict(stream, &sides,
+                      br_cache_mode_names[measured[BR_ROTATE] ? BR_ROTATE : BR_FLUSH]);
     br_free_table(&sides);
-    free(taken);
+}
+
+void br_print_timings(const br_sink *sink, const br_report *report, const br_column *columns)
+{
+    FILE *stream = sink->stream;
+    br_print_paragraph(stream, 0, "%s", report->title);
+    fputc('\n', stream);
+    br_print_table(stream, &report->results, 0, report->results.row_count, columns);
+    print_cache_modes(stream, &report->results, columns);
+    fputs("\nEvery result was checked before it was timed. Times are medians; --json has their "
+          "intervals.\n",
+          stream);
 }
