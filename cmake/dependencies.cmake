@@ -15,11 +15,22 @@ macro(need_library name header debian fedora)
 endmacro()
 
 need_library(glib-2.0 glib.h libglib2.0-dev glib2-devel)
-need_library(pcre2-8 pcre2.h libpcre2-dev pcre2-devel) # for a static GLib
 need_library(jansson jansson.h libjansson-dev jansson-devel)
 need_library(yaml yaml.h libyaml-dev libyaml-devel)
-need_library(minizip minizip/unzip.h libminizip-dev minizip-ng-compat-devel)
+need_library(archive archive.h libarchive-dev libarchive-devel)
+need_library(minizip minizip/zip.h libminizip-dev minizip-ng-compat-devel)
 need_library(z zlib.h zlib1g-dev zlib-devel)
+
+# What a static library needs in its turn.
+if(GLIB-2.0 MATCHES "\\.a$")
+    need_library(pcre2-8 pcre2.h libpcre2-dev pcre2-devel)
+endif()
+if(ARCHIVE MATCHES "\\.a$")
+    need_library(bz2 bzlib.h libbz2-dev bzip2-devel)
+    need_library(lzma lzma.h liblzma-dev xz-devel)
+    need_library(zstd zstd.h libzstd-dev libzstd-devel)
+    need_library(nettle nettle/aes.h nettle-dev nettle-devel)
+endif()
 
 if(missing_on_debian)
     message(FATAL_ERROR

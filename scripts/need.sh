@@ -17,7 +17,12 @@ for group in "$@"; do
         header jansson.h libjansson-dev
         header yaml.h libyaml-dev
         header zlib.h zlib1g-dev
-        header minizip/unzip.h libminizip-dev
+        header minizip/zip.h libminizip-dev
+        header archive.h libarchive-dev
+        header bzlib.h libbz2-dev
+        header lzma.h liblzma-dev
+        header zstd.h libzstd-dev
+        header nettle/aes.h nettle-dev
         ;;
     test)
         program python3 python3

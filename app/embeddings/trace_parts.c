@@ -83,7 +83,7 @@ bitroof_status br_open_trace_parts(const char *path, const char *offsets_path, i
     if (!offsets_path)
         return find_other_parts(parts, path, error);
     return open_part(parts, BR_TRACE_OFFSETS, offsets_path,
-                     max_bytes - parts->files[BR_TRACE_INDICES].archive.image.size, error);
+                     max_bytes - parts->files[BR_TRACE_INDICES].archive.size, error);
 }
 
 void br_close_trace_parts(br_trace_parts *parts)

@@ -1,77 +1,47 @@
 #include "io/claims.h"
 
-#include "private.h"
-
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
+#include <glib.h>
 #include <sys/stat.h>
 
-enum { MOST_CLAIMS = 8 };
-
-/* A file that does not exist yet is known by its folder and its name. */
-typedef struct place {
-    dev_t device;
-    ino_t inode;
-    char name[NAME_MAX + 1];
-} place;
-
-static struct claim {
-    const char *flag;
-    place where;
-} claims[MOST_CLAIMS];
-static int claim_count;
+static GHashTable *claims; /* the flag that writes each place */
 
 uint64_t br_inputs_digest;
 
-/* False for a pipe or a device, where nothing is replaced. */
-static bool find_place(const char *path, place *found)
+/* Text that is the same for every path to one file. A file that does not exist yet is known by its
+ * folder and its name. NULL for a pipe or a device, where nothing is replaced. */
+static char *place_of(const char *path)
 {
     struct stat info;
-    *found = (place){0};
-    if (stat(path, &info) != 0) {
-        char folder[PATH_MAX + 1];
-        const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-        snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
-        snprintf(found->name, sizeof found->name, "%s", name);
-        if (stat(folder, &info) != 0)
-            return false;
-    } else if (!S_ISREG(info.st_mode)) {
-        return false;
-    }
-    found->device = info.st_dev;
-    found->inode = info.st_ino;
-    return true;
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    const bool exists = stat(path, &info) == 0;
+    if (exists ? !S_ISREG(info.st_mode) : stat(folder, &info) != 0)
+        return NULL;
+    return g_strdup_printf("%ju %ju %s", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino,
+                           exists ? "" : name);
 }
 
-static const char *flag_that_claims(const place *where)
+static const char *flag_that_claims(const char *place)
 {
-    for (const struct claim *claim = claims; claim < claims + claim_count; claim++)
-        if (claim->where.device == where->device && claim->where.inode == where->inode &&
-            strcmp(claim->where.name, where->name) == 0)
-            return claim->flag;
-    return NULL;
+    return claims && place ? g_hash_table_lookup(claims, place) : NULL;
 }
 
 bitroof_status br_claim_path(const char *flag, const char *path, br_error *error)
 {
-    place where;
-    if (!find_place(path, &where))
-        return BITROOF_OK;
-    const char *other = flag_that_claims(&where);
+    g_autofree char *place = place_of(path);
+    const char *other = flag_that_claims(place);
     if (other && strcmp(other, flag) != 0)
         return br_invalid(error, "--%s writes %s too; choose another name", other, path);
-    if (claim_count == MOST_CLAIMS)
-        return br_invalid(error, "one command writes at most %d files", MOST_CLAIMS);
-    claims[claim_count++] = (struct claim){flag, where};
+    if (!claims)
+        claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (place)
+        g_hash_table_insert(claims, g_steal_pointer(&place), (void *)flag);
     return BITROOF_OK;
 }
 
 bitroof_status br_check_input(const char *path, br_error *error)
 {
-    place where;
-    const char *flag =
-        claim_count && find_place(path, &where) && !*where.name ? flag_that_claims(&where) : NULL;
+    g_autofree char *place = g_file_test(path, G_FILE_TEST_EXISTS) ? place_of(path) : NULL;
+    const char *flag = flag_that_claims(place);
     return flag ? br_invalid(error, "is an input, and --%s would replace it; choose another name",
                              flag)
                 : BITROOF_OK;

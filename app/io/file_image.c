@@ -2,12 +2,9 @@
 
 #include "io/claims.h"
 #include "io/file_kind.h"
-#include "io/folder.h"
-#include "private.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -35,6 +32,15 @@ static bool reserve(br_file_image *image, int64_t bytes)
     return true;
 }
 
+bool br_write_to_image(br_file_image *image, int64_t position, const void *from, int64_t bytes)
+{
+    if (!reserve(image, position + bytes))
+        return false;
+    memcpy(image->bytes + position, from, (size_t)bytes);
+    image->size = br_max(image->size, position + bytes);
+    return true;
+}
+
 const uint8_t *br_forget_image_part(const uint8_t *start, const uint8_t *end)
 {
     const int64_t before = (int64_t)(-(uintptr_t)start % STEP_BYTES);
@@ -58,7 +64,6 @@ static bitroof_status check_gzip(gzFile file, br_error *error)
     gzerror(file, &code);
     switch (code) {
     case Z_OK: return BITROOF_OK;
-    case Z_MEM_ERROR: return br_no_memory(error);
     case Z_ERRNO: return br_invalid(error, "%s", strerror(errno));
     case Z_BUF_ERROR:
         return br_invalid(error, "is truncated: its gzip stream ends early, at byte %" PRId64,
@@ -112,13 +117,9 @@ bitroof_status br_load_zip_image(const char *path, int64_t max_bytes, br_file_im
 /* The fastest level: random indices gain little from the others. */
 static bool write_gzip(FILE *stream, const br_file_image *image)
 {
-    const int descriptor = dup(fileno(stream));
-    gzFile file = gzdopen(descriptor, "wb1");
-    if (!file) {
-        if (descriptor >= 0)
-            close(descriptor);
+    gzFile file = gzdopen(dup(fileno(stream)), "wb1");
+    if (!file)
         return false;
-    }
     gzbuffer(file, GZIP_BUFFER_BYTES);
     const bool written = gzfwrite(image->bytes, (size_t)image->size, 1, file) == 1;
     return gzclose(file) == Z_OK && written;
@@ -128,74 +129,11 @@ bitroof_status br_save_image(const char *path, const br_file_image *image, br_er
 {
     br_output_file file;
     BR_TRY(br_open_output(&file, path, error));
-    if (br_ends_with(path, ".gz") ? write_gzip(file.stream, image)
-                                  : fwrite(image->bytes, (size_t)image->size, 1, file.stream) == 1)
+    if (g_str_has_suffix(path, ".gz")
+            ? write_gzip(file.stream, image)
+            : fwrite(image->bytes, (size_t)image->size, 1, file.stream) == 1)
         return br_commit_output(&file, error);
     const int cause = errno;
     br_discard_output(&file);
     return br_cannot_write(path, cause, BITROOF_SYSTEM_ERROR, error);
-}
-
-static void *open_image(void *unused, const void *image, int mode)
-{
-    (void)unused, (void)mode;
-    return (void *)image;
-}
-
-static uLong read_image(void *unused, void *stream, void *to, uLong size)
-{
-    (void)unused;
-    br_file_image *image = stream;
-    const size_t count = (size_t)br_min((int64_t)size, image->size - image->position);
-    memcpy(to, image->bytes + image->position, count);
-    image->position += (int64_t)count;
-    return count;
-}
-
-static uLong write_image(void *unused, void *stream, const void *from, uLong size)
-{
-    (void)unused;
-    br_file_image *image = stream;
-    if (!reserve(image, image->position + (int64_t)size))
-        return 0;
-    memcpy(image->bytes + image->position, from, size);
-    image->position += (int64_t)size;
-    image->size = br_max(image->size, image->position);
-    return size;
-}
-
-static ZPOS64_T tell_image(void *unused, void *stream)
-{
-    (void)unused;
-    return (ZPOS64_T)((br_file_image *)stream)->position;
-}
-
-static long seek_image(void *unused, void *stream, ZPOS64_T offset, int origin)
-{
-    (void)unused;
-    br_file_image *image = stream;
-    const int64_t base = origin == ZLIB_FILEFUNC_SEEK_END   ? image->size
-                         : origin == ZLIB_FILEFUNC_SEEK_CUR ? image->position
-                                                            : 0;
-    if (offset > (ZPOS64_T)(image->size - base))
-        return -1;
-    image->position = base + (int64_t)offset;
-    return 0;
-}
-
-static int succeed(void *unused, void *stream)
-{
-    (void)unused, (void)stream;
-    return 0;
-}
-
-zlib_filefunc64_def br_image_functions(void)
-{
-    return (zlib_filefunc64_def){.zopen64_file = open_image,
-                                 .zread_file = read_image,
-                                 .zwrite_file = write_image,
-                                 .ztell64_file = tell_image,
-                                 .zseek64_file = seek_image,
-                                 .zclose_file = succeed,
-                                 .zerror_file = succeed};
 }

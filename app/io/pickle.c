@@ -1,10 +1,9 @@
 #include "io/pickle.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { NEWEST_PROTOCOL = 5, LONGEST_NAME = 128 };
 enum { MAX_MIB = 1 }; /* a tensor takes about 100 bytes */
@@ -82,26 +81,21 @@ static bitroof_status pop_operands(machine *m, int count, br_pickled *operands)
     return BITROOF_OK;
 }
 
-static bitroof_status extend(br_pickled *value, const br_pickled *more, br_error *error)
+static void extend(br_pickled *value, const br_pickled *more)
 {
     if (value->count + more->count > value->capacity) {
-        const int64_t capacity = 2 * value->count + more->count;
-        br_pickled **items = realloc(value->items, (size_t)capacity * sizeof(br_pickled *));
-        if (!items)
-            return br_no_memory(error);
-        value->items = items;
-        value->capacity = capacity;
+        value->capacity = 2 * value->count + more->count;
+        value->items = g_renew(br_pickled *, value->items, value->capacity);
     }
     for (int64_t i = 0; i < more->count; i++)
         value->items[value->count++] = more->items[i];
-    return BITROOF_OK;
 }
 
 static bitroof_status gather(machine *m, br_pickled_kind kind, int count)
 {
     br_pickled operands, value = {.kind = kind};
     BR_TRY(pop_operands(m, count, &operands));
-    BR_TRY(extend(&value, &operands, m->error));
+    extend(&value, &operands);
     *push_new(m, kind) = value;
     return BITROOF_OK;
 }
@@ -114,7 +108,8 @@ static bitroof_status add_items(machine *m, br_pickled_kind kind, int count)
     br_pickled *container = m->stack[m->depth - 1];
     if (container->kind != kind || (kind == BR_PICKLED_DICT && operands.count % 2))
         return br_invalid(m->error, "items are added to something that cannot hold them");
-    return extend(container, &operands, m->error);
+    extend(container, &operands);
+    return BITROOF_OK;
 }
 
 /* The operations follow. Each gets the number in its row of the table. */
@@ -186,9 +181,8 @@ static bitroof_status push_text(machine *m, int width)
     const uint8_t *bytes;
     BR_TRY(take_unsigned(m, width, &length));
     BR_TRY(take_bytes(m, length, &bytes));
-    br_pickled *value = push_new(m, BR_PICKLED_TEXT);
-    value->text = strndup((const char *)bytes, length);
-    return value->text ? BITROOF_OK : br_no_memory(m->error);
+    push_new(m, BR_PICKLED_TEXT)->text = g_strndup((const char *)bytes, length);
+    return BITROOF_OK;
 }
 
 static bitroof_status push_bytes(machine *m, int width)
@@ -219,9 +213,8 @@ static bitroof_status push_name(machine *m, int operand_count)
                           "it refers to %s, and bitroof runs no code from a file; save only "
                           "tensors, in a tuple, a list or a dict",
                           name);
-    br_pickled *value = push_new(m, BR_PICKLED_NAME);
-    value->text = strdup(name);
-    return value->text ? BITROOF_OK : br_no_memory(m->error);
+    push_new(m, BR_PICKLED_NAME)->text = g_strdup(name);
+    return BITROOF_OK;
 }
 
 static bitroof_status push_mark(machine *m, int count)
@@ -373,33 +366,26 @@ bitroof_status br_parse_pickle(const uint8_t *bytes, int64_t size, br_name_filte
                           "its pickle is larger than the limit of %d MiB; save the values as "
                           "tensors, not as lists",
                           MAX_MIB);
-    const size_t most = (size_t)size + 1;
-    pickle->values = calloc(most, sizeof(br_pickled));
-    machine m = {.bytes = bytes,
-                 .size = size,
-                 .is_known = is_known,
-                 .pickle = pickle,
-                 .stack = calloc(most, sizeof(br_pickled *)),
-                 .memo = calloc(most, sizeof(br_pickled *)),
-                 .error = error};
-    bitroof_status status = pickle->values && m.stack && m.memo ? BITROOF_OK : br_no_memory(error);
-    while (status == BITROOF_OK && !pickle->root) {
+    g_autofree br_pickled **stack = g_new0(br_pickled *, size + 1);
+    g_autofree br_pickled **memo = g_new0(br_pickled *, size + 1);
+    pickle->values = g_new0(br_pickled, size + 1);
+    machine m = {bytes, size, .is_known = is_known, pickle, stack, memo, .error = error};
+    while (!pickle->root) {
         const int64_t start = m.position;
-        status = step(&m);
-        if (status != BITROOF_OK)
+        if (step(&m) != BITROOF_OK) {
             br_error_prefix(error, "byte %" PRId64 " of the pickle", start);
+            return BITROOF_INVALID_ARGUMENT;
+        }
     }
-    free(m.stack);
-    free(m.memo);
-    return status;
+    return BITROOF_OK;
 }
 
 void br_free_pickle(br_pickle *pickle)
 {
     for (int64_t i = 0; i < pickle->count; i++) {
-        free(pickle->values[i].text);
-        free(pickle->values[i].items);
+        g_free(pickle->values[i].text);
+        g_free(pickle->values[i].items);
     }
-    free(pickle->values);
+    g_free(pickle->values);
     *pickle = (br_pickle){0};
 }

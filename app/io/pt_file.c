@@ -1,28 +1,29 @@
 #include "io/pt_file.h"
 
+#include "io/zip_archive.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 bitroof_status br_open_pt(const char *path, int64_t max_bytes, br_pt_file *file, br_error *error)
 {
     *file = (br_pt_file){0};
-    br_zip_member member;
-    BR_TRY(br_open_zip(path, max_bytes, &file->archive, error));
-    BR_TRY(br_find_member(&file->archive, "byteorder", &member, error));
-    if (member.size > 0 && member.bytes[0] == 'b')
+    br_zip_member pickle, order;
+    BR_TRY(br_load_zip_image(path, max_bytes, &file->archive, error));
+    BR_TRY(br_find_member(&file->archive, "data.pkl", &pickle, error));
+    BR_TRY(br_find_member(&file->archive, "byteorder", &order, error));
+    if (order.size > 0 && order.bytes[0] == 'b')
         return br_invalid(error, "is big-endian; load it and save it again on this machine");
-    BR_TRY(br_find_member(&file->archive, "data.pkl", &member, error));
-    if (!member.bytes)
+    if (!pickle.bytes)
         return br_invalid(
             error, "the zip archive has no data.pkl, so it is damaged or not from torch.save");
-    return br_parse_pickle(member.bytes, member.size, br_is_pt_name, &file->pickle, error);
+    return br_parse_pickle(pickle.bytes, pickle.size, br_is_pt_name, &file->pickle, error);
 }
 
 void br_close_pt(br_pt_file *file)
 {
     br_free_pickle(&file->pickle);
-    br_close_zip(&file->archive);
+    br_free_image(&file->archive);
 }
 
 /* Whether row-major order never steps back in the storage, as it does in a transpose. */
@@ -40,8 +41,7 @@ static bool only_advances(const br_pt_tensor *tensor)
 bitroof_status br_start_reading(br_pt_file *file, const br_pt_tensor *tensor, bool is_last_use,
                                 br_pt_reader *reader, br_error *error)
 {
-    char name[128];
-    snprintf(name, sizeof name, "data/%s", tensor->storage);
+    g_autofree char *name = g_strconcat("data/", tensor->storage, NULL);
     br_zip_member member;
     BR_TRY(br_find_member(&file->archive, name, &member, error));
     if (!member.bytes)

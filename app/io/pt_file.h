@@ -3,11 +3,11 @@
 #ifndef BR_IO_PT_FILE_H
 #define BR_IO_PT_FILE_H
 
+#include "io/file_image.h"
 #include "io/pt_tensor.h"
-#include "io/zip_archive.h"
 
 typedef struct br_pt_file {
-    br_zip_archive archive;
+    br_file_image archive;
     br_pickle pickle;
 } br_pt_file;
 

@@ -1,10 +1,9 @@
 #include "io/pt_tensor.h"
 
-#include "io/folder.h"
 #include "io/number.h"
 
+#include <glib.h>
 #include <inttypes.h>
-#include <string.h>
 
 #define TENSOR "torch._utils." BR_REBUILD_TENSOR
 #define PARAMETER "torch._utils._rebuild_parameter"
@@ -19,18 +18,12 @@ const struct br_pt_type_info br_pt_types[] = {
     [BR_PT_FLOAT32] = {"FloatStorage", 4},
 };
 
-static bool is_storage_name(const char *name)
-{
-    return strncmp(name, "torch.", strlen("torch.")) == 0 && br_ends_with(name, "Storage");
-}
-
 bool br_is_pt_name(const char *name)
 {
-    static const char *const names[] = {TENSOR, PARAMETER, "torch.Size", "collections.OrderedDict"};
-    for (int i = 0; i < BR_COUNT(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return is_storage_name(name);
+    static const char *const names[] = {TENSOR, PARAMETER, "torch.Size", "collections.OrderedDict",
+                                        NULL};
+    return g_strv_contains(names, name) ||
+           (g_str_has_prefix(name, "torch.") && g_str_has_suffix(name, "Storage"));
 }
 
 /* NULL unless the value is a call of that function. */

@@ -1,124 +1,171 @@
+/* libarchive reads, because minizip 1.1 cannot find a member past 4 GiB. minizip writes, because
+ * libarchive cannot align a member. */
 #include "io/zip_archive.h"
 
-#include "io/folder.h"
-
-#include <errno.h>
+#include <archive.h>
+#include <archive_entry.h>
 #include <inttypes.h>
-#include <minizip/unzip.h>
-#include <string.h>
+#include <locale.h>
+#include <minizip/zip.h>
 
-/* Places in a directory entry and in a local header, from PKWARE's APPNOTE. */
-enum { ENTRY_PACKED_SIZE = 20, ENTRY_SIZE = 24, ENTRY_HEADER = 42, ENTRY_BYTES = 46 };
-enum { HEADER_NAME_BYTES = 26, HEADER_EXTRA_BYTES = 28, HEADER_BYTES = 30 };
-enum { HEADER_SIGNATURE = 0x04034B50, ZIP64_FIELD = 1, FIELD_HEADER_BYTES = 4 };
+/* Both libraries count the bytes of one step in 32 bits. */
+#define STEP_BYTES BR_GIB
 
-bitroof_status br_open_zip(const char *path, int64_t max_bytes, br_zip_archive *archive,
-                           br_error *error)
+typedef struct archive zip_reader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(zip_reader, archive_read_free)
+
+/* libarchive drops a name that the locale cannot spell, and torch.save names its folder after the
+ * file. */
+static int next_member(zip_reader *zip, struct archive_entry **entry)
 {
-    *archive = (br_zip_archive){0};
-    BR_TRY(br_load_zip_image(path, max_bytes, &archive->image, error));
-    zlib_filefunc64_def functions = br_image_functions();
-    errno = 0;
-    archive->directory = unzOpen2_64(&archive->image, &functions);
-    if (!archive->directory && errno == ENOMEM)
-        return br_no_memory(error);
-    if (!archive->directory)
-        return br_invalid(error,
-                          "is truncated or damaged: the zip archive ends at byte %" PRId64
-                          " without a valid directory",
-                          archive->image.size);
-    return BITROOF_OK;
+    static locale_t utf8;
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+    const int code = archive_read_next_header(zip, entry);
+    uselocale(before);
+    return code;
 }
 
-void br_close_zip(br_zip_archive *archive)
+/* Reading a stored member copies nothing. torch.serialization.set_crc32_options(False) leaves
+ * zeros for checksums, which libarchive tells from wrong ones only in its message. */
+static bool passes_checksum(zip_reader *zip)
 {
-    if (archive->directory)
-        unzClose(archive->directory);
-    archive->directory = NULL;
-    br_free_image(&archive->image);
+    const void *block;
+    size_t size;
+    la_int64_t offset;
+    int code = ARCHIVE_OK;
+    while (code == ARCHIVE_OK)
+        code = archive_read_data_block(zip, &block, &size, &offset);
+    const char *message = archive_error_string(zip);
+    return code == ARCHIVE_EOF || (message && g_str_has_suffix(message, "should be 0x0"));
 }
 
-/* A little-endian number, or INT64_MAX where it or its place is out of range. */
-static int64_t number_at(const br_file_image *image, int64_t place, int bytes)
+static bitroof_status take_member(zip_reader *zip, struct archive_entry *entry,
+                                  const br_file_image *archive, br_zip_member *member,
+                                  br_error *error)
 {
-    uint64_t value = 0;
-    if (place < 0 || place > image->size - bytes)
-        return INT64_MAX;
-    memcpy(&value, image->bytes + place, (size_t)bytes);
-    return value > INT64_MAX ? INT64_MAX : (int64_t)value;
-}
-
-static int64_t find_zip64_values(const br_file_image *image, int64_t field, int64_t end)
-{
-    while (field < end && number_at(image, field, 2) != ZIP64_FIELD)
-        field = br_size_sum(field + FIELD_HEADER_BYTES, number_at(image, field + 2, 2));
-    return field < end ? field + FIELD_HEADER_BYTES : image->size;
-}
-
-/* minizip 1.1, which Debian 12 has, overlooks an entry's zip64 field on 64-bit systems, and so
- * cannot open a member past 4 GiB. That field holds, in order, each number that was too large. */
-static bool locate_member(const br_zip_archive *archive, const unz_file_info64 *info,
-                          br_zip_member *member)
-{
-    enum { SIZE, PACKED_SIZE, HEADER };
-    const br_file_image *image = &archive->image;
-    const int64_t entry = (int64_t)unzGetOffset64(archive->directory);
-    if (entry < 0 || entry > image->size)
-        return false;
-    const int64_t extra = entry + ENTRY_BYTES + (int64_t)info->size_filename;
-    int64_t wide = find_zip64_values(image, extra, extra + (int64_t)info->size_file_extra);
-    int64_t numbers[] = {ENTRY_SIZE, ENTRY_PACKED_SIZE, ENTRY_HEADER};
-    for (int i = 0; i < BR_COUNT(numbers); i++) {
-        numbers[i] = number_at(image, entry + numbers[i], 4);
-        if (numbers[i] == UINT32_MAX) {
-            numbers[i] = number_at(image, wide, 8);
-            wide += 8;
-        }
-    }
-    const int64_t header = numbers[HEADER];
-    if (header > image->size - HEADER_BYTES || number_at(image, header, 4) != HEADER_SIGNATURE)
-        return false;
-    const int64_t start = header + HEADER_BYTES + number_at(image, header + HEADER_NAME_BYTES, 2) +
-                          number_at(image, header + HEADER_EXTRA_BYTES, 2);
-    if (numbers[SIZE] != numbers[PACKED_SIZE] || numbers[SIZE] > image->size - start)
-        return false;
-    member->bytes = image->bytes + start;
-    member->size = numbers[SIZE];
-    return true;
-}
-
-/* torch.serialization.set_crc32_options(False) leaves zeros for checksums. */
-static bitroof_status take_member(const br_zip_archive *archive, const unz_file_info64 *info,
-                                  br_zip_member *member, br_error *error)
-{
-    const bool is_encrypted = info->flag & 1;
-    if (is_encrypted || info->compression_method != 0)
+    const char *name = archive_entry_pathname(entry);
+    const int64_t start = archive_filter_bytes(zip, 0), size = archive_entry_size(entry);
+    if (archive_entry_is_encrypted(entry) || !strstr(archive_format_name(zip), "uncompressed"))
         return br_invalid(error,
                           "%.200s is compressed or encrypted, which torch.save never does; load "
                           "the file and save it again",
-                          member->name);
-    if (!locate_member(archive, info, member))
-        return br_invalid(error,
-                          "the zip archive is damaged: %.200s is not where its directory says",
-                          member->name);
-    if (info->crc != 0 && info->crc != crc32_z(0, member->bytes, (size_t)member->size))
-        return br_invalid(error, "the zip archive is damaged: %.200s fails its checksum",
-                          member->name);
+                          name);
+    if (size < 0 || size > archive->size - start)
+        return br_invalid(
+            error, "the zip archive is damaged: %.200s is not where its directory says", name);
+    if (!passes_checksum(zip))
+        return br_invalid(error, "the zip archive is damaged: %.200s fails its checksum", name);
+    member->bytes = archive->bytes + start;
+    member->size = size;
     return BITROOF_OK;
 }
 
-bitroof_status br_find_member(br_zip_archive *archive, const char *name, br_zip_member *member,
+bitroof_status br_find_member(const br_file_image *archive, const char *name, br_zip_member *member,
                               br_error *error)
 {
-    char ending[BR_MEMBER_NAME_BYTES];
-    snprintf(ending, sizeof ending, "/%s", name);
-    *member = (br_zip_member){0};
-    unz_file_info64 info;
-    int code = unzGoToFirstFile(archive->directory);
-    for (; code == UNZ_OK; code = unzGoToNextFile(archive->directory))
-        if (unzGetCurrentFileInfo64(archive->directory, &info, member->name,
-                                    sizeof member->name - 1, NULL, 0, NULL, 0) == UNZ_OK &&
-            br_ends_with(member->name, ending))
-            return take_member(archive, &info, member, error);
+    *member = (br_zip_member){.name = name};
+    g_autofree char *ending = g_strconcat("/", name, NULL);
+    g_autoptr(zip_reader) zip = archive_read_new();
+    archive_read_support_format_zip_seekable(zip);
+    if (archive_read_open_memory2(zip, archive->bytes, (size_t)archive->size, STEP_BYTES) !=
+        ARCHIVE_OK)
+        return br_invalid(error,
+                          "is truncated or damaged: the zip archive ends at byte %" PRId64
+                          " without a valid directory",
+                          archive->size);
+    struct archive_entry *entry;
+    for (int code; (code = next_member(zip, &entry)) != ARCHIVE_EOF;) {
+        if (code != ARCHIVE_OK && code != ARCHIVE_WARN)
+            return br_invalid(error,
+                              "the zip archive is damaged: one of the members up to %s is not "
+                              "where its directory says",
+                              name);
+        const char *path = archive_entry_pathname(entry);
+        if (path && g_str_has_suffix(path, ending))
+            return take_member(zip, entry, archive, member, error);
+    }
     return BITROOF_OK;
+}
+
+/* minizip goes back to fill in each member's header, so it writes to an image through these. */
+typedef struct cursor {
+    br_file_image *image;
+    int64_t position;
+} cursor;
+
+static void *open_cursor(void *self, const void *path, int mode)
+{
+    (void)path, (void)mode;
+    return self;
+}
+
+static uLong write_at_cursor(void *self, void *stream, const void *from, uLong size)
+{
+    (void)stream;
+    cursor *at = self;
+    if (!br_write_to_image(at->image, at->position, from, (int64_t)size))
+        return 0;
+    at->position += (int64_t)size;
+    return size;
+}
+
+static ZPOS64_T tell_cursor(void *self, void *stream)
+{
+    (void)stream;
+    return (ZPOS64_T)((cursor *)self)->position;
+}
+
+static long seek_cursor(void *self, void *stream, ZPOS64_T offset, int origin)
+{
+    (void)stream;
+    cursor *at = self;
+    const int64_t base = origin == ZLIB_FILEFUNC_SEEK_END   ? at->image->size
+                         : origin == ZLIB_FILEFUNC_SEEK_CUR ? at->position
+                                                            : 0;
+    at->position = base + (int64_t)offset;
+    return 0;
+}
+
+static int succeed(void *self, void *stream)
+{
+    (void)self, (void)stream;
+    return 0;
+}
+
+/* PyTorch can map a file only if its storages are aligned, so an extra field pads the header. */
+static bool add_member(zipFile zip, int64_t position, const br_zip_member *member)
+{
+    enum { ALIGNMENT = 64, HEADER_BYTES = 30, ZIP64_BYTES = 20, FIELD_HEADER_BYTES = 4 };
+    const bool is_large = member->size >= UINT32_MAX;
+    const int64_t unpadded = position + HEADER_BYTES + (int64_t)strlen(member->name) +
+                             (is_large ? ZIP64_BYTES : 0) + FIELD_HEADER_BYTES;
+    const uint8_t padding = (uint8_t)(br_round_up(unpadded, ALIGNMENT) - unpadded);
+    const uint8_t field[FIELD_HEADER_BYTES + ALIGNMENT] = {'F', 'B', padding};
+    const zip_fileinfo dated = {.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
+    bool added =
+        zipOpenNewFileInZip64(zip, member->name, &dated, field, FIELD_HEADER_BYTES + padding, NULL,
+                              0, NULL, 0, 0, is_large) == ZIP_OK;
+    for (int64_t done = 0; added && done < member->size; done += STEP_BYTES)
+        added = zipWriteInFileInZip(zip, member->bytes + done,
+                                    (unsigned)br_min(member->size - done, STEP_BYTES)) == ZIP_OK;
+    return added && zipCloseFileInZip(zip) == ZIP_OK;
+}
+
+bool br_make_zip(const br_zip_member *members, int count, br_file_image *archive)
+{
+    cursor at = {archive, 0};
+    zlib_filefunc64_def functions = {.zopen64_file = open_cursor,
+                                     .zwrite_file = write_at_cursor,
+                                     .ztell64_file = tell_cursor,
+                                     .zseek64_file = seek_cursor,
+                                     .zclose_file = succeed,
+                                     .zerror_file = succeed,
+                                     .opaque = &at};
+    zipFile zip = zipOpen2_64("", APPEND_STATUS_CREATE, NULL, &functions);
+    bool made = zip;
+    for (int i = 0; made && i < count; i++)
+        made = add_member(zip, at.position, &members[i]);
+    return zipClose(zip, NULL) == ZIP_OK && made;
 }
