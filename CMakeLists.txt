@@ -82,7 +82,7 @@ if(BITROOF_COMMAND)
     target_include_directories(bitroof PRIVATE .)
     target_link_libraries(bitroof PRIVATE application)
     add_executable(bench_chain EXCLUDE_FROM_ALL bench/chain.c
-                   cli/aliases.c cli/flags.c cli/shared_flags.c)
+                   cli/flags.c cli/shared_flags.c)
     target_include_directories(bench_chain PRIVATE .)
     target_link_libraries(bench_chain PRIVATE application)
 endif()

@@ -3,7 +3,7 @@
 #ifndef BR_CLI_ALIASES_H
 #define BR_CLI_ALIASES_H
 
-#include "cli/flags.h"
+#include <stdbool.h>
 
 typedef enum br_alias_kind {
     /* Another name for the flags in `means`. Each is "flag=value", or a bare "flag", which gets the
@@ -31,14 +31,5 @@ static inline bool br_is_value_alias(const br_alias *alias)
 {
     return alias->kind == BR_VALUE_ALIAS || alias->kind == BR_STAND_IN;
 }
-
-/* For the parser. `typed` is a flag with its dashes, and `tables` may be NULL. */
-const br_alias *br_find_alias(const br_alias *const *tables, const char *typed);
-
-/* `value` is "" for a switch that is on, and NULL for one given as False. */
-bitroof_status br_apply_alias(br_arguments *arguments, const br_alias *alias, const char *value);
-
-/* Renames the items of every flag that was given. */
-bitroof_status br_apply_value_aliases(br_arguments *arguments, const br_alias *const *tables);
 
 #endif

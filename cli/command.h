@@ -2,7 +2,7 @@
 #ifndef BR_CLI_COMMAND_H
 #define BR_CLI_COMMAND_H
 
-#include "cli/aliases.h"
+#include "cli/flags.h"
 #include "report/run.h"
 
 typedef struct br_command {
@@ -36,13 +36,5 @@ extern const br_alias br_shape_aliases[];
 
 /* NULL where there is none. */
 const br_command *br_command_named(const char *name);
-
-void br_print_overview(const br_command *const *commands, int count);
-void br_print_help(const br_command *command);
-
-/* The entries of a command's help, for a caller that lays them out. */
-typedef void br_entry_printer(const char *term, const char *help);
-void br_list_flags(const br_command *command, br_entry_printer *print);
-void br_list_aliases(const br_command *command, br_entry_printer *print);
 
 #endif

@@ -76,7 +76,7 @@ static void print_offers(const br_command *command)
             print_offer(name, length, true, flag->name, flag->help);
 }
 
-bitroof_status br_print_completion(const br_command *const *commands, int count, const char *name,
+bitroof_status br_print_completion(const br_command *const *commands, const char *name,
                                    br_error *error)
 {
     const int index = name ? br_find_name(BR_NAMES(shells), name) : -1;
@@ -85,8 +85,8 @@ bitroof_status br_print_completion(const br_command *const *commands, int count,
     fputs(shells[index].before_table, stdout);
     print_offer("", 0, false, "--help", "Show the commands.");
     print_offer("", 0, false, "--version", "Show the version.");
-    for (int i = 0; i < count; i++)
-        print_offers(commands[i]);
+    for (; *commands; commands++)
+        print_offers(*commands);
     fputs(shells[index].after_table, stdout);
     return BITROOF_OK;
 }

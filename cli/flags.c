@@ -1,15 +1,26 @@
 #include "cli/flags.h"
 
-#include "cli/aliases.h"
-#include "io/console.h"
 #include "io/number.h"
 
-#include <stdio.h>
-#include <string.h>
+enum { LONGEST_NAME = 63 }; /* that a message repeats */
+
+typedef struct br_argument argument;
+
+typedef struct parser {
+    br_arguments *arguments;
+    const br_alias *const *aliases;
+    char *const *words; /* that are left */
+    br_error *error;
+} parser;
 
 static br_names flag_names(const br_arguments *arguments)
 {
     return (br_names)BR_NAMES_FROM(arguments->flags, arguments->count);
+}
+
+static const char *keep(const parser *p, const char *text)
+{
+    return g_string_chunk_insert(p->arguments->texts, text);
 }
 
 static bool looks_like_flag(const char *word)
@@ -17,48 +28,45 @@ static bool looks_like_flag(const char *word)
     return word[0] == '-' && word[1] && !strchr("0123456789.", word[1]);
 }
 
-/* Upstream scripts spell their switches --flag True and --flag=False. */
-static bitroof_status take_switch(const br_flag *flag, const char *attached, char *const **words,
-                                  const char **value, br_error *error)
+/* Upstream scripts spell their switches --flag True and --flag=False. On is "", and off NULL. */
+static bitroof_status take_switch(parser *p, const char *name, const char *attached,
+                                  const char **value)
 {
-    const char *next = attached ? attached : **words;
+    const char *next = attached ? attached : *p->words;
     const bool is_true = next && br_same_name(next, "true"),
                is_false = next && br_same_name(next, "false");
     if (attached && !is_true && !is_false)
-        return br_invalid(error, "%s%s takes no value, apart from True or False",
-                          br_dashes(flag->name), flag->name);
-    *words += !attached && (is_true || is_false);
+        return br_invalid(p->error, "%s%s takes no value, apart from True or False",
+                          br_dashes(name), name);
+    p->words += !attached && (is_true || is_false);
     *value = is_false ? NULL : "";
     return BITROOF_OK;
 }
 
-static bitroof_status take_value(const br_flag *flag, const char *attached, char *const **words,
-                                 const char **value, br_error *error)
+/* `syntax` is what help calls the value. `attached` is what followed an equals sign, or NULL. */
+static bitroof_status take_word(parser *p, const char *name, const char *syntax,
+                                const char *attached, const char **word)
 {
-    if (!flag->value)
-        return take_switch(flag, attached, words, value, error);
-    *value = attached || !**words || looks_like_flag(**words) ? attached : *(*words)++;
-    if (*value && (**value || flag->value[0] == '['))
+    *word = attached || !*p->words || looks_like_flag(*p->words) ? attached : *p->words++;
+    if (*word && (**word || syntax[0] == '['))
         return BITROOF_OK;
-    return br_invalid(error, "%s%s needs a value: %s%s %s", br_dashes(flag->name), flag->name,
-                      br_dashes(flag->name), flag->name, flag->value);
+    return br_invalid(p->error, "%s%s needs a value: %s%s %s", br_dashes(name), name,
+                      br_dashes(name), name, syntax);
 }
 
-/* Turns "--flag Q S" into "Q,S", which may also be typed. */
-static bitroof_status take_second_word(br_arguments *arguments, const br_flag *flag,
-                                       char *const **words, const char **value)
+/* "--flag Q S" gives "Q,S", which may also be typed. */
+static bitroof_status take_value(parser *p, const char *name, const char *syntax,
+                                 const char *attached, const char **value)
 {
-    if (!flag->value || !strchr(flag->value, ' ') || strchr(*value, ','))
+    if (!syntax)
+        return take_switch(p, name, attached, value);
+    BR_TRY(take_word(p, name, syntax, attached, value));
+    if (!strchr(syntax, ' ') || strchr(*value, ','))
         return BITROOF_OK;
     const char *second;
-    BR_TRY(take_value(flag, NULL, words, &second, arguments->error));
-    char *pair = arguments->text + arguments->text_bytes;
-    const size_t bytes = strlen(*value) + strlen(second) + 2;
-    if (bytes > sizeof arguments->text - arguments->text_bytes)
-        return br_invalid(arguments->error, "the values of --%s are too long", flag->name);
-    snprintf(pair, bytes, "%s,%s", *value, second);
-    arguments->text_bytes += bytes;
-    *value = pair;
+    BR_TRY(take_word(p, name, syntax, NULL, &second));
+    g_autofree char *pair = g_strjoin(",", *value, second, NULL);
+    *value = keep(p, pair);
     return BITROOF_OK;
 }
 
@@ -69,18 +77,17 @@ bitroof_status br_set_flag(br_arguments *arguments, const char *name, const char
     if (index < 0)
         return br_invalid(arguments->error, "%s%s stands for --%s, which this command lacks",
                           br_dashes(spelling), spelling, name);
-    struct br_argument *argument = &arguments->flags[index];
-    if (argument->value && argument->spelling == spelling && argument->name == spelling)
+    argument *given = &arguments->flags[index];
+    const bool takes_list = given->flag->value && strstr(given->flag->value, "..");
+    if (given->value && given->spelling == spelling && given->name == spelling)
         return br_invalid(arguments->error, "--%s is given twice%s", name,
-                          argument->flag->value && strstr(argument->flag->value, "..")
-                              ? "; put its values in one list, separated by commas"
-                              : "");
-    if (argument->value && !(value && strcmp(value, argument->value) == 0))
+                          takes_list ? "; put its values in one list, separated by commas" : "");
+    if (given->value && g_strcmp0(value, given->value) != 0)
         return br_invalid(arguments->error, "%s%s and %s%s disagree about --%s; give one of them",
-                          br_dashes(argument->spelling), argument->spelling, br_dashes(spelling),
+                          br_dashes(given->spelling), given->spelling, br_dashes(spelling),
                           spelling, name);
-    argument->spelling = spelling;
-    argument->value = value;
+    given->spelling = spelling;
+    given->value = value;
     return BITROOF_OK;
 }
 
@@ -89,30 +96,91 @@ void br_drop_value(br_arguments *arguments, const char *name)
     arguments->flags[br_find_name(flag_names(arguments), name)].value = NULL;
 }
 
-static bitroof_status take_flag(br_arguments *arguments, const br_alias *const *aliases,
-                                char *const **words)
+/* Finds another name for a flag; or with `item`, another name for that item of the flag's. */
+static const br_alias *find_alias(const parser *p, const char *flag, const char *item)
 {
-    br_error *error = arguments->error;
-    const char *word = *(*words)++, *equals = strchr(word, '='), *value;
-    const char *attached = equals ? equals + 1 : NULL;
-    char typed[64];
-    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
-    const br_alias *alias = br_find_alias(aliases, typed);
-    if (alias) {
-        const br_flag syntax = {.name = alias->name, .value = alias->value};
-        BR_TRY(take_value(&syntax, attached, words, &value, error));
-        BR_TRY(take_second_word(arguments, &syntax, words, &value));
-        return br_apply_alias(arguments, alias, value);
+    for (const br_alias *const *table = p->aliases; table && *table; table++) {
+        for (const br_alias *alias = *table; alias->name; alias++) {
+            const bool is_named = alias->name[0] == '-'
+                                      ? g_str_equal(alias->name, flag)
+                                      : br_same_name(alias->name, flag + strspn(flag, "-"));
+            if (is_named && br_is_value_alias(alias) == (item != NULL) &&
+                (!item || br_same_name(alias->value, item)))
+                return alias;
+        }
     }
+    return NULL;
+}
+
+/* An alias that is given as False implies nothing. */
+static bitroof_status set_meant_flags(const parser *p, char **means, const char *spelling,
+                                      const char *own_value)
+{
+    for (; *means; means++) {
+        g_auto(GStrv) parts = g_strsplit(*means, "=", 2);
+        if (own_value || !parts[1])
+            BR_TRY(br_set_flag(p->arguments, parts[0], spelling,
+                               parts[1] ? keep(p, parts[1]) : own_value));
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status apply_alias(const parser *p, const br_alias *alias, const char *value)
+{
+    const char *dashes = br_dashes(alias->name);
+    if (alias->kind == BR_FLAG_ALIAS) {
+        g_auto(GStrv) means = g_strsplit(alias->means, " ", -1);
+        return set_meant_flags(p, means, alias->name, value);
+    }
+    if (alias->kind == BR_NO_MEANING)
+        br_tell("%s%s has no meaning here, and is ignored", dashes, alias->name);
+    if (alias->kind == BR_REFUSED && value)
+        return br_invalid(p->error, "%s%s is not supported; %s", dashes, alias->name, alias->means);
+    return BITROOF_OK;
+}
+
+static bitroof_status take_flag(parser *p)
+{
+    const char *word = *p->words++, *equals = strchr(word, '='), *value;
+    const char *attached = equals ? equals + 1 : NULL;
+    g_autofree char *typed = g_strndup(word, MIN(strcspn(word, "="), LONGEST_NAME));
+    const br_alias *alias = find_alias(p, typed, NULL);
+    if (alias) {
+        BR_TRY(take_value(p, alias->name, alias->value, attached, &value));
+        return apply_alias(p, alias, value);
+    }
+    const br_names names = flag_names(p->arguments);
     const char *name = typed + strspn(typed, "-");
-    const int index = br_find_name(flag_names(arguments), name);
+    const int index = br_find_name(names, name);
     if (index < 0)
-        return br_invalid(error, "unknown flag %s; did you mean --%s?", typed,
-                          br_nearest_name(flag_names(arguments), name));
-    const br_flag *flag = arguments->flags[index].flag;
-    BR_TRY(take_value(flag, attached, words, &value, error));
-    BR_TRY(take_second_word(arguments, flag, words, &value));
-    return br_set_flag(arguments, flag->name, flag->name, value);
+        return br_invalid(p->error, "unknown flag %s; did you mean --%s?", typed,
+                          br_nearest_name(names, name));
+    const br_flag *flag = p->arguments->flags[index].flag;
+    BR_TRY(take_value(p, flag->name, flag->value, attached, &value));
+    return br_set_flag(p->arguments, flag->name, flag->name, value);
+}
+
+/* Gives each item of a flag's value its real name. */
+static bitroof_status rename_items(const parser *p, argument *given)
+{
+    if (!given->value || !*given->value)
+        return BITROOF_OK;
+    g_auto(GStrv) items = g_strsplit(given->value, ",", -1);
+    g_autoptr(GString) renamed = g_string_new(NULL); /* with a comma before each item */
+    for (char **item = items; *item; item++) {
+        const br_alias *alias = find_alias(p, given->name, *item + strspn(*item, " "));
+        if (!alias)
+            g_string_append_printf(renamed, ",%s", *item);
+        if (!alias || !alias->means)
+            continue;
+        g_auto(GStrv) means = g_strsplit(alias->means, " ", -1);
+        g_string_append_printf(renamed, ",%s", means[0]);
+        if (alias->kind == BR_STAND_IN)
+            br_caveat("%s runs as bitroof's own %s kernel", alias->value, means[0]);
+        BR_TRY(set_meant_flags(p, means + 1, given->spelling, ""));
+    }
+    given->value = renamed->len ? keep(p, renamed->str + 1) : NULL;
+    return BITROOF_OK;
 }
 
 static bitroof_status read_value(const br_flag *flag, const char *text, void *to, br_error *error)
@@ -133,8 +201,8 @@ static bitroof_status read_value(const br_flag *flag, const char *text, void *to
 
 static bitroof_status read_values(br_arguments *arguments)
 {
-    for (const struct br_argument *given = arguments->flags;
-         given < arguments->flags + arguments->count; given++) {
+    for (const argument *given = arguments->flags; given < arguments->flags + arguments->count;
+         given++) {
         const br_flag *flag = given->flag;
         const char *text = given->value ? given->value : flag->fallback;
         void *to = (char *)&arguments->options + flag->offset;
@@ -151,24 +219,30 @@ bitroof_status br_parse_arguments(const br_flag *const *tables, const br_alias *
                                   int max_operands, char *const *words, br_arguments *arguments,
                                   br_error *error)
 {
-    *arguments = (br_arguments){.error = error};
+    *arguments = (br_arguments){.error = error, .texts = g_string_chunk_new(256)};
+    parser p = {arguments, aliases, words, error};
     for (; *tables; tables++)
         for (const br_flag *flag = *tables; flag->name && arguments->count < BR_MAX_FLAGS; flag++)
-            arguments->flags[arguments->count++] =
-                (struct br_argument){.name = flag->name, .flag = flag};
-    while (*words) {
-        if (looks_like_flag(*words))
-            BR_TRY(take_flag(arguments, aliases, &words));
+            arguments->flags[arguments->count++] = (argument){.name = flag->name, .flag = flag};
+    while (*p.words) {
+        if (looks_like_flag(*p.words))
+            BR_TRY(take_flag(&p));
         else if (arguments->operand_count < max_operands)
-            arguments->operands[arguments->operand_count++] = *words++;
+            arguments->operands[arguments->operand_count++] = *p.words++;
         else
             return br_invalid(error,
                               "unexpected argument '%.60s'; a list has commas and no spaces, "
                               "and --help shows the flags",
-                              *words);
+                              *p.words);
     }
-    BR_TRY(br_apply_value_aliases(arguments, aliases));
+    for (int i = 0; i < arguments->count; i++)
+        BR_TRY(rename_items(&p, &arguments->flags[i]));
     return read_values(arguments);
+}
+
+void br_free_arguments(br_arguments *arguments)
+{
+    g_clear_pointer(&arguments->texts, g_string_chunk_free);
 }
 
 void br_tell_failure(const br_arguments *arguments, const br_error *error)

@@ -2,6 +2,7 @@
 #ifndef BR_CLI_FLAGS_H
 #define BR_CLI_FLAGS_H
 
+#include "cli/aliases.h"
 #include "cli/options.h"
 
 /* What a flag's value becomes. Where the flag is absent and has no fallback that stays zero, and a
@@ -68,11 +69,8 @@ typedef struct br_arguments {
     } flags[BR_MAX_FLAGS];
     int operand_count;
     const char *operands[BR_MAX_OPERANDS + 1]; /* ends with NULL */
-    size_t text_bytes;
-    char text[4096]; /* the values that aliases made, and pairs joined by a comma */
+    GStringChunk *texts; /* the values that aliases made, and pairs joined by a comma */
 } br_arguments;
-
-struct br_alias;
 
 /* What goes before a flag's name. That of a short flag has its dash already. */
 static inline const char *br_dashes(const char *name)
@@ -80,10 +78,12 @@ static inline const char *br_dashes(const char *name)
     return name[0] == '-' ? "" : "--";
 }
 
-/* `tables`, `aliases` and `words` end with NULL, and `aliases` may be NULL. */
-bitroof_status br_parse_arguments(const br_flag *const *tables,
-                                  const struct br_alias *const *aliases, int max_operands,
-                                  char *const *words, br_arguments *arguments, br_error *error);
+/* `tables`, `aliases` and `words` end with NULL, and `aliases` may be NULL. Free the arguments even
+ * after a failure. */
+bitroof_status br_parse_arguments(const br_flag *const *tables, const br_alias *const *aliases,
+                                  int max_operands, char *const *words, br_arguments *arguments,
+                                  br_error *error);
+void br_free_arguments(br_arguments *arguments);
 
 /* A message that starts with a flag gets it as the user spelled it. */
 void br_tell_failure(const br_arguments *arguments, const br_error *error);

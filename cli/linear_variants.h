@@ -2,7 +2,7 @@
 #ifndef BR_CLI_LINEAR_VARIANTS_H
 #define BR_CLI_LINEAR_VARIANTS_H
 
-#include "cli/aliases.h"
+#include "cli/flags.h"
 #include "ops/linear.h"
 
 extern const br_flag br_linear_flags[];

@@ -16,11 +16,13 @@ static const br_command *const commands[] = {
     &br_bench_quantize_command, &br_bench_dequantize_command, &br_bench_tbe_command,
     &br_quantize_command,       &br_dequantize_command,       &br_trace_fit_command,
     &br_trace_generate_command, &br_calibrate_command,        &br_devices_command,
-    &br_report_command,         &br_compare_command};
+    &br_report_command,         &br_compare_command,          NULL};
+
+enum { COMMAND_COUNT = BR_COUNT(commands) - 1 };
 
 const br_command *br_command_named(const char *name)
 {
-    for (int i = 0; i < BR_COUNT(commands); i++)
+    for (int i = 0; i < COMMAND_COUNT; i++)
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
     return NULL;
@@ -50,8 +52,8 @@ static bitroof_status flush_stdout(br_error *error)
 /* Moves *words past the command's one or two words. */
 static bitroof_status find_command(char *const **words, const br_command **command, br_error *error)
 {
-    const char *names[BR_COUNT(commands)], *first = (*words)[0], *second = (*words)[1];
-    for (int i = 0; i < BR_COUNT(commands); i++)
+    const char *names[COMMAND_COUNT], *first = (*words)[0], *second = (*words)[1];
+    for (int i = 0; i < COMMAND_COUNT; i++)
         names[i] = commands[i]->name;
     const bool two_words = br_find_name(BR_NAMES(names), first) < 0 && second && second[0] != '-';
     char typed[128];
@@ -83,7 +85,7 @@ static bitroof_status show_help(char *const *words, br_error *error)
     if (command)
         br_print_help(command);
     else
-        br_print_overview(commands, BR_COUNT(commands));
+        br_print_overview(commands);
     return flush_stdout(error);
 }
 
@@ -129,12 +131,12 @@ static bitroof_status dispatch(char *const *words, br_run *run)
         return flush_stdout(&run->error);
     }
     if (strcmp(*words, "--man") == 0) {
-        br_print_man_page(commands, BR_COUNT(commands));
+        br_print_man_page(commands);
         return flush_stdout(&run->error);
     }
     if (strcmp(*words, "--completion") == 0 || strncmp(*words, "--completion=", 13) == 0) {
         const char *equals = strchr(*words, '='), *shell = equals ? equals + 1 : words[1];
-        BR_TRY(br_print_completion(commands, BR_COUNT(commands), shell, &run->error));
+        BR_TRY(br_print_completion(commands, shell, &run->error));
         return flush_stdout(&run->error);
     }
     const br_command *command;
@@ -156,5 +158,6 @@ int main(int argc, char **argv)
     if (status != BITROOF_OK)
         br_tell_failure(&arguments, &run->error);
     br_free_run(run);
+    br_free_arguments(&arguments);
     return exit_status_of(status);
 }

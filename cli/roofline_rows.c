@@ -1,7 +1,6 @@
 /* The roofline's rows. As in torchao's CSV, r_ is its prediction, b_ is measured, rb_ is their
  * ratio, "ovhd" is the cast, and "e2e" includes it. */
 #include "cli/roofline.h"
-#include "results/digits.h"
 
 #include <math.h>
 
@@ -60,7 +59,7 @@ static void add_text(phrase *words, bool applies, const char *key, const char *v
 static void add_size(phrase *words, bool applies, const char *key, int64_t value)
 {
     if (applies)
-        add_text(words, true, key, br_digits_of_integer(value).text);
+        words->end += sprintf(words->end, "%s%lld", key, (long long)value);
 }
 
 static void add_convolution(phrase *words, const br_convolution *convolution)

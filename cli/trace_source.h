@@ -2,7 +2,7 @@
 #ifndef BR_CLI_TRACE_SOURCE_H
 #define BR_CLI_TRACE_SOURCE_H
 
-#include "cli/aliases.h"
+#include "cli/flags.h"
 #include "embeddings/trace.h"
 
 /* --trace, --indices-file, --offsets-file, --tables and --max-rows */

@@ -1,22 +1,15 @@
 #include "report/terminal.h"
 
-#include "results/shortage.h"
-
+#include <glib.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
-/* wcwidth needs the user's locale, which would also change how numbers are written. */
+/* Of what br_show_character gave: one character, or an escape. */
 static int shown_width(const char *shown)
 {
-    uint32_t c;
-    if (br_decode_utf8(shown, &c) == 1)
+    if ((unsigned char)*shown < 0x80)
         return (int)strlen(shown);
-    if ((c >= 0x300 && c < 0x370) || (c >= 0x200B && c <= 0x200F))
-        return 0;
-    const bool east_asian = (c >= 0x2E80 && c < 0xD7A4) || (c >= 0xFF01 && c <= 0xFF60);
-    return east_asian || c >= 0x1F300 ? 2 : 1;
+    const gunichar character = g_utf8_get_char(shown);
+    return g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
 }
 
 int br_text_width(const char *text)
@@ -44,15 +37,11 @@ void br_print_text(FILE *stream, const char *text, int width)
 
 void br_print_paragraph(FILE *stream, int indent, const char *format, ...)
 {
-    char *text, *rest = NULL;
     va_list arguments;
     va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    if (length < 0) {
-        br_note_shortage();
-        return;
-    }
+    char *rest = NULL;
     int column = 0;
     for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         const int width = (int)br_min(br_text_width(word), BR_LINE_WIDTH - indent);
@@ -64,7 +53,6 @@ void br_print_paragraph(FILE *stream, int indent, const char *format, ...)
         column += width;
     }
     fputs("\n", stream);
-    free(text);
 }
 
 static br_quantity three_digits(double value, const char *suffix)

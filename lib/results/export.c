@@ -2,8 +2,9 @@
 #include "results/report.h"
 
 #include "results/characters.h"
-#include "results/digits.h"
+#include "results/keys.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { MOST_CAVEATS = 50 }; /* since every row of a CSV has them all */
@@ -14,7 +15,7 @@ bool br_add_caveat(br_report *report, const char *text)
     if (caveats->row_count >= MOST_CAVEATS)
         text = "there are more caveats, which the files that this was made from have";
     for (int64_t row = 0; row < caveats->row_count; row++)
-        if (strcmp(br_get_text(caveats, row, "text"), text) == 0)
+        if (strcmp(br_caveat_at(report, row), text) == 0)
             return false;
     br_add_row(caveats);
     br_put_text(caveats, "text", text);
@@ -24,8 +25,8 @@ bool br_add_caveat(br_report *report, const char *text)
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null)
 {
     switch (cell->kind) {
-    case BR_INTEGER: fputs_unlocked(br_digits_of_integer(cell->integer).text, stream); break;
-    case BR_REAL: fputs_unlocked(br_digits_of_real(cell->real).text, stream); break;
+    case BR_INTEGER: fprintf(stream, "%" PRId64, cell->integer); break;
+    case BR_REAL: fprintf(stream, "%.15g", cell->real); break;
     case BR_BOOLEAN: fputs_unlocked(cell->integer ? "true" : "false", stream); break;
     default: fputs_unlocked(null, stream); break;
     }
@@ -124,11 +125,12 @@ static void write_json_object(FILE *stream, const char *key, const br_table *tab
     write_json_row(stream, table, &keys, 0);
 }
 
-static void write_json_caveats(FILE *stream, const br_table *caveats)
+static void write_json_caveats(FILE *stream, const br_report *report)
 {
+    const br_table *caveats = &report->caveats;
     for (int64_t row = 0; row < caveats->row_count; row++) {
         fputs(row ? ", " : ",\n \"caveats\": [", stream);
-        write_json_string(stream, br_get_text(caveats, row, "text"));
+        write_json_string(stream, br_caveat_at(report, row));
     }
     fputs(caveats->row_count ? "]" : "", stream);
 }
@@ -143,7 +145,7 @@ void br_write_json(FILE *stream, const br_report *report)
     fputs("],\n \"title\": ", stream);
     write_json_string(stream, report->title ? report->title : "");
     fprintf(stream, ",\n \"complete\": %s", report->incomplete ? "false" : "true");
-    write_json_caveats(stream, &report->caveats);
+    write_json_caveats(stream, report);
     write_json_object(stream, "machine", &report->machine);
     if (report->sweep.row_count)
         write_json_object(stream, "sweep", &report->sweep);
@@ -184,7 +186,7 @@ static void write_csv_text(FILE *stream, const char *text)
 
 static bool is_shard(const br_report *report)
 {
-    return br_get_real(&report->sweep, 0, "shards") > 1;
+    return br_get(&report->sweep, 0, shards) > 1;
 }
 
 static void end_csv_header(FILE *stream, const br_report *report)
@@ -199,11 +201,11 @@ static void end_csv_row(FILE *stream, const br_report *report)
     const br_table *sweep = &report->sweep, *caveats = &report->caveats;
     fputs_unlocked(report->incomplete ? ",false" : "", stream);
     if (is_shard(report))
-        fprintf(stream, ",%.0f/%.0f of %s", br_get_real(sweep, 0, "shard"),
-                br_get_real(sweep, 0, "shards"), br_get_text(sweep, 0, "id"));
+        fprintf(stream, ",%" PRId64 "/%" PRId64 " of %s", br_get(sweep, 0, shard),
+                br_get(sweep, 0, shards), br_get(sweep, 0, id));
     for (int64_t row = 0; row < caveats->row_count; row++) {
         fputs_unlocked(row ? BR_CAVEAT_SEPARATOR : ",\"", stream);
-        (row ? write_csv_characters : start_csv_text)(stream, br_get_text(caveats, row, "text"));
+        (row ? write_csv_characters : start_csv_text)(stream, br_caveat_at(report, row));
     }
     fputs_unlocked(caveats->row_count ? "\"\n" : "\n", stream);
 }

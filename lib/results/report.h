@@ -1,4 +1,4 @@
-/* What a command found, and its forms for other programs. docs/files.md lists the keys. */
+/* What a command found, and its forms for other programs. docs/keys.md lists the keys. */
 #ifndef BR_RESULTS_REPORT_H
 #define BR_RESULTS_REPORT_H
 
@@ -26,6 +26,7 @@ typedef struct br_report {
     const char *conclusion, *text;
 } br_report;
 
+/* Numbers follow the thread's locale, so a caller in another program sets the "C" one first. */
 typedef void br_writer(FILE *stream, const br_report *report);
 
 br_writer br_write_json, br_write_csv, br_write_html;

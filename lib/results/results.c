@@ -63,9 +63,7 @@ const char *bitroof_results_text(const bitroof_results *results, int64_t row, co
     return names_cell(results, row, key) ? br_get_text(&results->report.results, row, key) : "";
 }
 
-typedef void writer(FILE *, const br_report *);
-
-static writer *writer_for(const char *path)
+static br_writer *writer_for(const char *path)
 {
     const char *extension = path ? strrchr(path, '.') : NULL;
     if (extension && strcasecmp(extension, ".json") == 0)

@@ -2,9 +2,11 @@
 
 #include "core/backend.h"
 #include "core/text.h"
+#include "results/keys.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <sys/utsname.h>
 #include <time.h>
 
@@ -24,36 +26,43 @@ const char *const br_doubt_notes[BR_DOUBT_COUNT] = {
     [BR_SMALL_ROTATION] = "the rotating size is too small to leave the cache",
     [BR_SHORT_FOR_CLOCK] = "short for the clock, and flush cannot batch calls"};
 
+/* Where a row was run. */
+BR_ROW(br_target_row, device, isa, threads);
+
+/* The `machine` of every result. */
+BR_ROW(br_machine_row, version, date, system, cpu, best_isa, usable_threads, device_name,
+       last_level_cache_bytes);
+
+/* Every benchmark, your own kernels included: the timing. */
+BR_ROW(br_timing_row, cache, time_s, time_lo_s, time_hi_s, samples, clock_hz, bytes, flops,
+       bytes_per_s, flops_per_s, footprint_bytes, roof_share);
+
 void br_put_target(br_table *table, const br_device_info *device)
 {
-    br_put_text(table, "device", device->id);
-    br_put_text(table, "isa", device->isa);
-    br_put_count(table, "threads", device->threads);
+    br_put_row(table, br_target_row, .device = device->id, .isa = device->isa,
+               .threads = device->threads);
 }
 
 void br_describe_machine(br_table *machine, const br_device_info *device)
 {
-    char date[32];
+    char date[32], system[sizeof(struct utsname)];
     struct tm utc;
-    struct utsname system = {0};
+    struct utsname names = {0};
     const time_t now = time(NULL);
     strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
-    uname(&system);
-    br_add_row(machine);
-    br_put_text(machine, "version", bitroof_version());
-    br_put_text(machine, "date", date);
-    br_put_printf(machine, "system", "%s %s %s", system.sysname, system.release, system.machine);
+    uname(&names);
+    snprintf(system, sizeof system, "%s %s %s", names.sysname, names.release, names.machine);
     bitroof_context *host;
     const bitroof_status status = bitroof_context_create(&host, NULL);
+    const br_device_info *cpu = status == BITROOF_OK ? &host->device : NULL;
     machine->out_of_memory |= status == BITROOF_OUT_OF_MEMORY;
-    if (status == BITROOF_OK) {
-        br_put_text(machine, "cpu", host->device.name);
-        br_put_text(machine, "best_isa", host->device.isa);
-        br_put_integer(machine, "usable_threads", host->device.threads);
-    }
+    br_add_row(machine);
+    br_put_row(machine, br_machine_row, .version = bitroof_version(), .date = date,
+               .system = system, .cpu = cpu ? cpu->name : NULL, .best_isa = cpu ? cpu->isa : NULL,
+               .usable_threads = cpu ? cpu->threads : 0,
+               .device_name = device ? device->name : NULL,
+               .last_level_cache_bytes = device ? br_last_cache_bytes(device) : 0);
     bitroof_context_destroy(host);
-    br_put_text(machine, "device_name", device ? device->name : NULL);
-    br_put_count(machine, "last_level_cache_bytes", device ? br_last_cache_bytes(device) : 0);
 }
 
 static double roof_share(const br_measurement *of)
@@ -105,16 +114,11 @@ void br_put_measurement(br_table *table, const br_measurement *measurement)
     const br_timing *timing = measurement->timing;
     const int64_t bytes = cost->read_bytes + cost->written_bytes;
     br_put_target(table, measurement->device);
-    br_put_text(table, "cache", br_cache_mode_names[measurement->cache]);
-    br_put_real(table, "time_s", timing->time_s.median);
-    br_put_real(table, "time_lo_s", timing->time_s.low);
-    br_put_real(table, "time_hi_s", timing->time_s.high);
-    br_put_integer(table, "samples", timing->samples);
-    br_put_real(table, "clock_hz", timing->clock_hz > 0 ? timing->clock_hz : NAN);
-    br_put_integer(table, "bytes", bytes);
-    br_put_integer(table, "flops", (int64_t)cost->flops);
-    br_put_real(table, "bytes_per_s", (double)bytes / timing->time_s.median);
-    br_put_real(table, "flops_per_s", cost->flops / timing->time_s.median);
-    br_put_integer(table, "footprint_bytes", timing->footprint_bytes);
-    br_put_real(table, "roof_share", roof_share(measurement));
+    br_put_row(table, br_timing_row, .cache = br_cache_mode_names[measurement->cache],
+               .time_s = timing->time_s.median, .time_lo_s = timing->time_s.low,
+               .time_hi_s = timing->time_s.high, .samples = timing->samples,
+               .clock_hz = timing->clock_hz > 0 ? timing->clock_hz : NAN, .bytes = bytes,
+               .flops = (int64_t)cost->flops, .bytes_per_s = (double)bytes / timing->time_s.median,
+               .flops_per_s = cost->flops / timing->time_s.median,
+               .footprint_bytes = timing->footprint_bytes, .roof_share = roof_share(measurement));
 }

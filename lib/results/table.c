@@ -1,7 +1,5 @@
 #include "results/table.h"
 
-#include "results/shortage.h"
-
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -246,10 +244,6 @@ void br_truncate_table(br_table *table, int64_t rows)
 
 void br_free_table(br_table *table)
 {
-    /* A table that was only made to be printed has no other witness. A full one is refused by
-     * whoever fills it. */
-    if (table->out_of_memory && table->column_count < BR_MAX_COLUMNS)
-        br_note_shortage();
     br_truncate_table(table, 0);
     for (int column = 0; column < table->column_count; column++)
         free(table->columns[column]);

@@ -29,6 +29,7 @@ static void parse(const br_command *command, char *const *words)
 {
     static br_arguments arguments;
     br_error error = {""};
+    br_free_arguments(&arguments);
     if (!succeeds(br_parse_arguments(command->flags, command->aliases, command->operands, words,
                                      &arguments, &error),
                   &error))
