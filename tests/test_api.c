@@ -160,10 +160,43 @@ static void a_context_that_failed_keeps_its_message(void **state)
     assert_non_null(bitroof_last_error(NULL));
 }
 
+static void each_described_format_quantizes(void **state)
+{
+    (void)state;
+    static float row[32], row_scales[4];
+    static uint8_t bytes[64];
+    const bitroof_matrix in = bitroof_dense(row, BITROOF_FP32, 1, 32);
+    bitroof_format_info info = {.size = sizeof info};
+    int count = 0;
+    for (; bitroof_describe_format(count, &info); count++) {
+        bitroof_matrix out = bitroof_dense(bytes, info.element, 1, 32);
+        if (info.scale_format)
+            out = bitroof_scaled(out, row_scales, info.scale_format, info.block_rows,
+                                 info.block_cols);
+        assert_int_equal(bitroof_quantize(context, &in, &out, NULL), BITROOF_OK);
+    }
+    assert_true(count >= 13);
+
+    bitroof_format_info older = {.size = offsetof(bitroof_format_info, block_rows),
+                                 .block_rows = -1};
+    assert_true(bitroof_describe_format(0, &older));
+    assert_non_null(older.name);
+    assert_int_equal(older.block_rows, -1);
+    assert_false(bitroof_describe_format(-1, &info));
+
+    bitroof_linear_recipe_info recipe = {.size = sizeof recipe};
+    assert_true(bitroof_describe_linear_recipe(BITROOF_LINEAR_ROWWISE_WITH_GW_HP, &recipe));
+    assert_true(recipe.keeps_x && !recipe.keeps_w);
+    assert_true(bitroof_describe_linear_recipe(BITROOF_LINEAR_MXFP4, &recipe));
+    assert_true(recipe.takes_mx_scale && recipe.multiple == 32);
+    assert_false(bitroof_describe_linear_recipe((bitroof_linear_recipe)1000, &recipe));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(quantize_then_multiply, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(each_described_format_quantizes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_bad_matrix_is_named, set_up, tear_down),
         cmocka_unit_test_setup_teardown(each_format_takes_only_its_own_scales, set_up, tear_down),
         cmocka_unit_test_setup_teardown(gemm_refuses_what_does_not_fit_together, set_up, tear_down),

@@ -1,6 +1,6 @@
 /* Opens bitroof's harness to the Python scripts beside this file. */
-#include "catalog/scheme.h"
 #include "measure/roofs.h"
+#include "ops/scheme.h"
 #include "ops/tables.h"
 
 #include <bitroof/bitroof.h>

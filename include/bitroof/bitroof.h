@@ -6,6 +6,7 @@
 #ifndef BITROOF_BITROOF_H
 #define BITROOF_BITROOF_H
 
+#include <bitroof/catalog.h>
 #include <bitroof/context.h>
 #include <bitroof/gemm.h>
 #include <bitroof/linear.h>

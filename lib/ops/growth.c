@@ -17,6 +17,10 @@ ENDS_WITH(bitroof_tables_options, feature_tables);
 ENDS_WITH(bitroof_tables_backward_options, needs_weight_gradients);
 ENDS_WITH(bitroof_measure_options, rotating_bytes);
 
+/* The library fills as much of these as the caller has. */
+ENDS_WITH(bitroof_format_info, takes_swizzle);
+ENDS_WITH(bitroof_linear_recipe_info, multiple);
+
 /* These are used in place, and br_check_size is told to ask for all their fields. When one grows,
  * it must go on asking for the fields up to this one only, and an older struct must be copied. */
 ENDS_WITH(bitroof_matrix, tensor_scale);

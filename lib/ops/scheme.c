@@ -14,7 +14,7 @@ enum {
 #define BITROOF_NONE 0
 
 const br_scheme br_schemes[BR_SCHEME_COUNT] = {
-#define BR_SCHEME(id, name, others, element, scale, rows, cols, takes)                             \
+#define BR_SCHEME(id, element, scale, rows, cols, takes, name, others)                             \
     {name, others, BITROOF_##element,  BITROOF_##scale,                                            \
      rows, cols,   .options = (takes), .has_tensor_scale = ((takes)&TENSOR_SCALE) != 0},
 #include "ops/schemes.def"

@@ -29,10 +29,6 @@ DEVICES = ("cpu", "cuda")
 ISAS = ("best", "scalar", "avx2", "avx512", "neon")
 SCALE_LAYOUTS = ("row_major", "col_major", "swizzled")
 MX_SCALES = ("floor", "rceil")
-LINEAR_RECIPES = (
-    *("tensorwise", "rowwise", "rowwise_with_gw_hp", "blockwise"),
-    *("mxfp8", "mxfp4", "unquantized"),
-)
 LINEAR_TENSORS = ("x", "w", "dy")
 SCALING_TYPES = ("dynamic", "delayed", "static")
 BUFFER_USES = ("input", "output", "updated")
@@ -91,6 +87,38 @@ class QuantizeOptions(Sized):
         mx_scale=c_int,
         static_tensor_scale=c_int,
         producer=c_void_p,
+    )
+
+
+class FormatInfo(Sized):
+    _fields_ = _fields(
+        size=c_size_t,
+        name=c_char_p,
+        other_names=c_char_p,
+        element=c_int,
+        scale_format=c_int,
+        block_rows=c_int64,
+        block_cols=c_int64,
+        element_bits=c_int,
+        row_extra_bytes=c_int,
+        width_multiple=c_int,
+        takes_fp8=c_int,
+        takes_block=c_int,
+        takes_mx_scale=c_int,
+        takes_tensor_scale=c_int,
+        takes_swizzle=c_int,
+    )
+
+
+class LinearRecipeInfo(Sized):
+    _fields_ = _fields(
+        size=c_size_t,
+        name=c_char_p,
+        other_names=c_char_p,
+        keeps_x=c_int,
+        keeps_w=c_int,
+        takes_mx_scale=c_int,
+        multiple=c_int,
     )
 
 
@@ -241,6 +269,8 @@ CALLS: dict[str, tuple[Any, ...]] = {
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     **{name: (c_int, _HANDLE, *arguments) for name, arguments in CALLS.items()},
     "version": (c_char_p,),
+    "describe_format": (c_int, c_int, POINTER(FormatInfo)),
+    "describe_linear_recipe": (c_int, c_int, POINTER(LinearRecipeInfo)),
     "last_error": (c_char_p, _HANDLE),
     "context_create": (c_int, POINTER(_HANDLE), POINTER(ContextOptions)),
     "context_destroy": (None, _HANDLE),

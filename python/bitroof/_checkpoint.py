@@ -12,6 +12,7 @@ from typing import Any
 
 from ._arrays import Array
 from ._call import Call
+from ._catalog import find_format
 from ._errors import InputError, natural
 from ._quantize import Quantized, borrow
 
@@ -41,7 +42,7 @@ class _Shard:
         return {name: self._matrix(name, record) for name, record in records.items()}
 
     def _matrix(self, name: str, record: dict[str, Any]) -> Quantized:
-        has_scales = not record["format"].startswith("fused")
+        has_scales = bool(find_format(record["format"]).scale)
         matrix = Quantized(
             format=record["format"],
             shape=tuple(record["shape"]),

@@ -30,12 +30,16 @@ class WrongResultError(Error):
     """A kernel failed the check that precedes its timing, or a comparison found a regression."""
 
 
-def choose(what: str, value: object, names: Collection[str]) -> str:
+def folded(name: object) -> str:
     """As on the command line, case is ignored, and - is _."""
+    return str(name).lower().replace("-", "_")
+
+
+def choose(what: str, value: object, names: Collection[str]) -> str:
     if isinstance(value, str) and value in names:
         return value
-    spellings = {name.lower().replace("-", "_"): name for name in names}
-    found = spellings.get(str(value).lower().replace("-", "_"))
+    spellings = {folded(name): name for name in names}
+    found = spellings.get(folded(value))
     if found is None:
         raise InputError(f"{what}: {value!r} is not one of {', '.join(spellings.values())}")
     return found

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 from . import _abi
 from ._arrays import Array, View
 from ._call import Call
+from ._catalog import find_linear_recipe, linear_recipes
 from ._context import Context, Handle, context_at, cpu_site
 from ._errors import InputError, choose, choose_index, natural
 from ._library import function
 
-# How many of x and w a recipe leaves unquantized, so that backward reads the caller's own arrays.
-_KEPT_INPUTS = {"rowwise_with_gw_hp": 1, "unquantized": 2}
 _COUNTS = ("saturated", "non_finite_steps")
 
 
@@ -52,10 +52,10 @@ class Linear:
     ) -> None:
         options = self._options = _abi.LinearOptions()
         function("linear_options_init")(options, options.size)
-        recipe = choose("recipe", recipe, _abi.LINEAR_RECIPES)
+        options.recipe = find_linear_recipe(recipe)
+        known = linear_recipes()[options.recipe]
         given = (scaling_type_x, scaling_type_w, scaling_type_dL_dY)
         types = [choose("scaling type", name, _abi.SCALING_TYPES) for name in given]
-        options.recipe = _abi.LINEAR_RECIPES.index(recipe)
         options.scaling_type = tuple(map(_abi.SCALING_TYPES.index, types))
         if static_scale is not None:
             _require("static" in types, "static_scale applies only to static scaling")
@@ -65,15 +65,15 @@ class Linear:
             _require("delayed" in types, "history applies only to delayed scaling")
             options.history_length = natural("history", history, 31)
         if mx_scale is not None:
-            _require(recipe.startswith("mx"), f"mx_scale does not apply to {recipe}")
+            _require(known.takes_mx_scale, f"mx_scale does not apply to {recipe}")
             options.mx_scale = choose_index("mx_scale", mx_scale, _abi.MX_SCALES)
         options.fast_accum = bool(fast_accum)
         self._context = context_at(cpu_site())
         self._layer = self._context.create("linear", options)
         self._is_placed = False
         self._inputs: list[View] = []  # of the open step, which the library may still point to
-        self._kept = _KEPT_INPUTS.get(recipe, 0)
-        self._revisions: list[int] = []
+        self._keeps = (known.keeps_x, known.keeps_w)  # whether backward reads the caller's arrays
+        self._revisions: list[tuple[View, int]] = []
 
     def forward(
         self, x: Array, w: Array, bias: Array | None = None, *, out: Array | None = None
@@ -95,7 +95,7 @@ class Linear:
             self._place(call)
             for view in self._inputs:
                 call.read_again(view)
-            for view, revision in zip(self._inputs, self._revisions):
+            for view, revision in self._revisions:
                 if view.revision() != revision:
                     raise view.refuse("has changed since forward, and this recipe reads it again")
             gradients: list[View | None] = [None, None, None]
@@ -145,7 +145,9 @@ class Linear:
             self._context.call(name, self._layer.pointer, left, right, row, y.matrix())
             if name == "linear_forward":
                 self._inputs = inputs
-                self._revisions = [view.revision() for view in inputs[: self._kept]]
+                self._revisions = [
+                    (view, view.revision()) for view in compress(inputs, self._keeps)
+                ]
         return y.array
 
     def _place(self, call: Call) -> None:

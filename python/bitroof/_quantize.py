@@ -6,47 +6,21 @@ import ctypes
 import dataclasses
 import math
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _abi
 from ._arrays import FP8, Array, View, dtype_name, wide_dtype
 from ._call import Call
+from ._catalog import Format, find_format
 from ._errors import InputError, choose, choose_index, natural
 
-_WHOLE = 0  # a block that spans the axis
 _LARGEST_FP16 = 65504
 _BLOCKS = {"128x128": (128, 128), "1x128": (1, 128)}
 
 
-class _Scheme(NamedTuple):
-    element: str
-    scale: str = ""
-    block: tuple[int, int] = (1, _WHOLE)
-    options: tuple[str, ...] = ()
-    per_byte: int = 1
-    extra_bytes: int = 0  # a fused row's scale and bias
-
-
-_SCHEMES = {
-    "fused8": _Scheme("fused8", extra_bytes=8),
-    "fused4": _Scheme("fused4", per_byte=2, extra_bytes=4),
-    "fused2": _Scheme("fused2", per_byte=4, extra_bytes=4),
-    "nbit8": _Scheme("nbit8", extra_bytes=4),
-    "nbit4": _Scheme("nbit4", per_byte=2, extra_bytes=4),
-    "nbit2": _Scheme("nbit2", per_byte=4, extra_bytes=4),
-    "fp8-tensorwise": _Scheme("e4m3fn", "fp32", (_WHOLE, _WHOLE), ("fp8",)),
-    "fp8-rowwise": _Scheme("e4m3fn", "fp32", (1, _WHOLE), ("fp8",)),
-    "fp8-blockwise": _Scheme("e4m3fn", "fp32", (128, 128), ("fp8", "block")),
-    "int8-rowwise": _Scheme("int8", "fp32", (1, _WHOLE)),
-    "mxfp8": _Scheme("e4m3fn", "e8m0", (1, 32), ("fp8", "mx_scale", "swizzle")),
-    "mxfp4": _Scheme("e2m1", "e8m0", (1, 32), ("mx_scale", "swizzle"), per_byte=2),
-    "nvfp4": _Scheme("e2m1", "e4m3fn", (1, 16), ("tensor_scale", "swizzle"), per_byte=2),
-}
-
-
-def _scheme_of(format: str, **options: Any) -> _Scheme:
+def _scheme_of(format: str, **options: Any) -> Format:
     """The options that are not None must suit the format."""
-    scheme = _SCHEMES[choose("format", format, _SCHEMES)]
+    scheme = find_format(format)
     for option, value in options.items():
         if value is not None and option not in scheme.options:
             raise InputError(f"{option} does not apply to {format}")
@@ -61,11 +35,11 @@ def _count(extent: int, block: int) -> int:
     return -(-extent // block) if block else 1
 
 
-def _code_shape(scheme: _Scheme, rows: int, cols: int) -> tuple[int, int]:
+def _code_shape(scheme: Format, rows: int, cols: int) -> tuple[int, int]:
     return rows, _count(cols, scheme.per_byte) + scheme.extra_bytes
 
 
-def _scale_shape(scheme: _Scheme, rows: int, cols: int, swizzle: bool) -> tuple[int, int]:
+def _scale_shape(scheme: Format, rows: int, cols: int, swizzle: bool) -> tuple[int, int]:
     down, across = _count(rows, scheme.block[0]), _count(cols, scheme.block[1])
     return (128 * _count(down, 128), 4 * _count(across, 4)) if swizzle else (down, across)
 
@@ -89,7 +63,7 @@ class Quantized:
     swizzle: bool = False
 
 
-def _scheme_in(matrix: Quantized) -> _Scheme:
+def _scheme_in(matrix: Quantized) -> Format:
     codes = dtype_name(getattr(matrix.codes, "dtype", ""))
     return _scheme_of(
         matrix.format,
@@ -134,7 +108,7 @@ def borrow(call: Call, name: str, given: Quantized, written: bool = False) -> _a
 
 
 def _allocate(
-    call: Call, scheme: _Scheme, swizzle: bool, has_tensor_scale: bool
+    call: Call, scheme: Format, swizzle: bool, has_tensor_scale: bool
 ) -> dict[str, Array]:
     like = call.first
     rows, cols = like.shape
@@ -180,7 +154,7 @@ def quantize(
     wide = call.read("x", x).matrix()
     if out is None:
         out = Quantized(
-            format=choose("format", format, _SCHEMES),
+            format=scheme.name,
             shape=(wide.rows, wide.cols),
             dtype=call.first.dtype,
             fp8=scheme.element if "fp8" in scheme.options else None,

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import bitroof
 from support import BF16, E4M3FN, PackageTest, normal, np, read_only
 from tensors import BACK, FORMATS, IN, OUT, Tensor, pack, unpack
+from test_vocabulary import FORMAT_NAMES
 
 VARIANTS = [
     *((name, {}) for name in FORMATS),
@@ -21,6 +22,12 @@ VARIANTS = [
 class Quantize(PackageTest):
     def stored(self, name):
         return unpack((self.folder / name).read_bytes())
+
+    def test_a_format_keeps_its_own_name_whichever_is_given(self):
+        for name, own in (*FORMAT_NAMES, ("int4", "nbit4"), ("INT2", "nbit2")):
+            self.assertEqual(bitroof.quantize(normal(2, 32), name).format, own)
+        with self.assertRaisesRegex(bitroof.InputError, "is not one of fused8, .*nbit2"):
+            bitroof.quantize(normal(2, 32), "fp")
 
     def test_every_format_has_the_commands_bytes(self):
         x = normal(130, 160, dtype=BF16)

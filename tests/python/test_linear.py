@@ -72,7 +72,7 @@ class Linear(PackageTest):
         self.refuses("x: has been moved or resized", layer.backward, normal(4, 3))
 
     def test_backward_is_right_or_refused_after_an_input_has_changed(self):
-        for recipe in bitroof._abi.LINEAR_RECIPES:
+        for recipe in (known.name.decode() for known in bitroof._catalog.linear_recipes()):
             for changed in 0, 1:
                 with self.subTest(recipe, changed=changed):
                     layer, inputs = bitroof.Linear(recipe), [normal(128, 128), normal(128, 128)]
