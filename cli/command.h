@@ -32,6 +32,7 @@ extern const br_command br_trace_fit_command, br_trace_generate_command;
 extern const br_command br_report_command, br_compare_command;
 
 extern const br_flag br_shape_flags[], br_device_flags[], br_cpu_flags[], br_format_option_flags[];
+extern const br_flag br_verbose_flags[];
 extern const br_alias br_shape_aliases[];
 
 /* NULL where there is none. */

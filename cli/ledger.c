@@ -4,6 +4,7 @@
 #include "io/claims.h"
 #include "private.h"
 #include "report/row_order.h"
+#include "report/rows/measured.h"
 #include "results/shortage.h"
 
 #include <inttypes.h>

@@ -6,12 +6,14 @@
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
 #include "predict/devices.h"
+#include "predict/question.h"
 #include "report/compare.h"
 
 typedef struct br_options {
     br_target_options target;
     br_shape_options shapes;
     br_format_options format;
+    br_question_options question;
     br_sweep_options sweep;
     br_matrix_options matrices;
 

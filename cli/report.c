@@ -1,7 +1,6 @@
 /* `bitroof report`: saved results in any other form. */
 #include "cli/bench.h"
 #include "cli/output.h"
-#include "cli/roofline.h"
 #include "core/text.h"
 #include "report/merge.h"
 #include "results/shortage.h"

@@ -3,6 +3,7 @@
 #include "io/claims.h"
 #include "report/output.h"
 #include "report/rows/bench.h"
+#include "report/rows/measured.h"
 
 #include <inttypes.h>
 

@@ -6,6 +6,7 @@
 #include "io/json.h"
 #include "io/text.h"
 #include "report/registry.h"
+#include "report/rows/measured.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -355,6 +356,8 @@ bitroof_status br_read_report(const char *path, br_report *report, br_error *err
     bitroof_status status = br_load_text(path, &text, error);
     if (status == BITROOF_OK)
         status = read_any(text, path, report, error);
+    br_fill_outcomes(&report->results);
+    br_fill_outcomes(&report->summary);
     return br_blame(error, path, status);
 }
 

@@ -2,6 +2,7 @@
 
 #include "report/import.h"
 #include "report/row_order.h"
+#include "report/rows/measured.h"
 
 #include <inttypes.h>
 

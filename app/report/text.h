@@ -19,6 +19,7 @@ typedef struct br_text_form {
     br_printer *conclude; /* the conclusion alone, which heads a page. May be NULL */
 } br_text_form;
 
+extern const br_text_form br_roofline_text;
 extern const br_text_form br_comparison_text;
 
 /* What every benchmark prints: its title, its table, the cache modes side by side if there are

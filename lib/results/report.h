@@ -53,9 +53,6 @@ static inline const char *br_caveat_at(const br_report *report, int64_t index)
 /* Anything but text, which each format quotes in its own way. */
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null);
 
-/* Sums the measured times of a model's layers into its totals. They are null if one is missing. */
-void br_total_measurements(br_table *summary, const br_table *results);
-
 static inline bool br_report_ran_out_of_memory(const br_report *report)
 {
     return report->results.out_of_memory;

@@ -11,7 +11,7 @@ from typing import Any
 
 from ._command import run
 from ._errors import InputError
-from ._results import Results, records
+from ._results import Results, Row, records, save
 
 Layer = Mapping[str, Any]
 
@@ -53,6 +53,17 @@ def _run_on(layers: Iterable[Layer], flags: dict[str, Any]) -> Results:
         except InputError as error:
             error.args = (_in_terms_of_the_list(str(error), path),)
             raise
+
+
+def with_outcomes(results: Iterable[Mapping[str, Any]]) -> list[Row]:
+    """Plain rows. Those that were measured, but stored without an outcome, get the command's."""
+    rows = records("results", results)
+    if all(row.get("outcome") or row.get("b_fp8_e2e_spdp") is None for row in rows):
+        return rows
+    with tempfile.TemporaryDirectory(prefix="bitroof-") as folder:
+        path = os.path.join(folder, "rows.json")
+        save(rows, path)
+        return [{**row, "outcome": read["outcome"]} for row, read in zip(rows, run("report", path))]
 
 
 def roofline(

@@ -24,6 +24,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ._errors import InputError
 from ._products import Product, Products, is_matrix
+from ._roofline import with_outcomes
 
 __all__ = ["filter_fn", "layers"]
 
@@ -43,7 +44,6 @@ _TRANSPARENT = re.compile(
 )
 # A module's weight, also where it is pruned, normalized or parametrized.
 _WEIGHT = re.compile(r"(^|\.)(weight(_orig|_g|_v)?|parametrizations\.weight\..*)$")
-_MEASURED_GAIN = 1.05  # from which the roofline's own conclusion says that it pays
 
 
 class _Origins(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
@@ -207,17 +207,13 @@ def layers(
     return watcher.layers()
 
 
-def _is_number(value: Any) -> bool:
-    return value is not None and not math.isnan(value)
-
-
-def _losers(rows: list[Mapping[str, Any]]) -> Iterator[str]:
+def _losers(rows: list[dict[str, Any]]) -> Iterator[str]:
     """A layer that was timed without the cast that it shares needs the one that pays for it."""
     is_cast: dict[tuple[int, int], bool] = {}  # by M and K
     for row in rows:
-        name, shape, measured = row["name"] or "", (row["M"], row["K"]), row.get("b_fp8_e2e_spdp")
-        if row["verdict"] != "unsupported" and _is_number(measured):
-            pays = row["b_fp8_e2e_spdp"] >= _MEASURED_GAIN and row["b_fp8_e2e_spdp_lo"] > 1
+        name, shape = row["name"] or "", (row["M"], row["K"])
+        if row["verdict"] != "unsupported" and row.get("outcome"):
+            pays = row["outcome"] == "pays"
         else:
             pays = row.get("selected", (row["expected_speedup"] or 0) > 1)
         if not row.get("shares_input"):
@@ -241,7 +237,7 @@ def filter_fn(results: Iterable[Mapping[str, Any]]) -> Callable[[torch.nn.Module
     totals = [total for total in getattr(results, "summary", []) if total.get("ignore") is not None]
     ignored = [pattern.removeprefix("re:") for total in totals for pattern in total["ignore"]]
     names = {row["name"] or "" for row in rows}
-    paying = names - set(_losers(rows))
+    paying = names - set(_losers(with_outcomes(rows)))
 
     def selects(module: torch.nn.Module, name: str) -> bool:
         # nn.MultiheadAttention never calls its out_proj, so replacing that would do nothing.

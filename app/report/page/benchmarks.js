@@ -3,6 +3,7 @@
 // Numbers in a workload that are no size of the problem.
 const SETTINGS = /^(threads|repeat|rotating_size|history|static_scale|requests)=/;
 const isSize = (word) => /^\w+=[\d.e+]+$/.test(word) && !SETTINGS.test(word);
+const NOTICEABLE = 0.05; // a mean speedup that is closer to 1 gets no colour
 const CACHE_MODES = ["hot", "rotate", "flush"];
 
 // Without what other keys say: the benchmark, the kernel, the phase, the name and the cache mode.

@@ -1,9 +1,7 @@
 // The results of `bitroof roofline`. A subject is one recipe on one device, in one setting.
 
 const SUBJECT_KEYS = ["origin", "recipe", "device", "mode", "isa", "threads", "cache"];
-const FP8_RECIPES = /^(tensor|row|block)wise/; // whose names do not say so
 const MOST_NAMES = 12;
-const NOTICEABLE = 0.05; // as on the terminal
 
 const isMeasured = (row) => positive(row.b_fp8_e2e_spdp);
 const speedupOf = (row) => (isMeasured(row) ? row.b_fp8_e2e_spdp : row.expected_speedup);
@@ -42,13 +40,7 @@ function leadingSubject(subjects) {
 
 const isAdvised = ({ totals, measured }) => !measured && known(totals[0]?.advice);
 
-function outcomeOf(row, measured) {
-  if (!measured) return row.verdict;
-  if (!isMeasured(row)) return "unmeasured";
-  if (Math.abs(row.b_fp8_e2e_spdp - 1) < NOTICEABLE) return "even";
-  if (row.b_fp8_e2e_spdp_lo < 1 && row.b_fp8_e2e_spdp_hi > 1) return "noisy";
-  return row.b_fp8_e2e_spdp > 1 ? "pays" : "loses";
-}
+const outcomeOf = (row, measured) => (measured ? (row.outcome ?? "unmeasured") : row.verdict);
 
 const OUTCOME_WORDS = [
   ["pays", "pays"],
@@ -95,7 +87,7 @@ function concludeOn(subject) {
 }
 
 function detailOf(subject, subjectCount) {
-  const { layers, totals, measured } = subject;
+  const { layers, totals, measured, ceiling } = subject;
   const { kernels, constants, mode } = layers.find((row) => row.kernels) ?? {};
   const { recipe, device, tp } = layers[0];
   const total = totals[0] ?? {};
@@ -103,11 +95,13 @@ function detailOf(subject, subjectCount) {
     ...(isAdvised(subject) ? adviceSentences(subject).slice(1) : []),
     subjectCount > 1 && `${recipe} on ${device} is the best of the ${subjectCount} choices here.`,
     tp > 1 && `The model is split over ${tp} ranks, and all figures are those of one.`,
-    FP8_RECIPES.test(recipe) && `${recipe} is a recipe for fp8.`,
+    ceiling?.arithmetic === "fp8" && !recipe.includes("fp8") && `${recipe} is a recipe for fp8.`,
     totals.length > 0 && "M is the number of tokens in one pass.",
     mode &&
       `Speedups are over bf16${mode === "training" ? ", forward and backward," : ""} and include the casts.`,
-    measured && "Every measured layer was verified.",
+    measured &&
+      layers.filter(isMeasured).every((row) => row.verified) &&
+      "Every measured layer was verified.",
     kernels &&
       `Expected times are modelled for ${kernels} kernels, and their constants are ${constants}.`,
     total.weight_bytes_selective < total.weight_bytes_bf16 &&

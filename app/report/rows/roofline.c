@@ -1,0 +1,255 @@
+#include "report/rows/roofline.h"
+
+#include "report/text/advice.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void put_choice(br_table *table, const br_choice *choice)
+{
+    const br_device *device = choice->device;
+    br_put_row(table, br_roofline_device, device->id, device->isa, device->threads);
+    if (choice->cache)
+        br_put_row(table, br_roofline_cache, choice->cache);
+    br_put_row(table, br_roofline_recipe, br_mode_names[choice->question->mode],
+               choice->recipe->name, choice->question->model.deployment.ranks);
+}
+
+static void put_torchao(br_table *table, const br_prediction *torchao)
+{
+    const double low_s = torchao->gemm_s + torchao->cast_s;
+    br_put_row(table, br_roofline_torchao, .r_bf16_gemm_s = torchao->bf16_gemm_s,
+               .r_fp8_gemm_s = torchao->gemm_s, .r_bf16_ovhd_s = torchao->bf16_producer_s,
+               .r_fp8_ovhd_s = torchao->cast_s, .r_fp8_gemm_and_ovhd_s = low_s,
+               .r_fp8_gemm_and_ovhd_spdp =
+                   (torchao->bf16_gemm_s + torchao->bf16_producer_s) / low_s);
+}
+
+/* What was assumed of the model and the device, which holds for every row. */
+static void note_caveats(br_notes *notes, const br_choice *choice)
+{
+    if (choice->question->model.caveats.text[0])
+        br_add_note(notes, "%s", choice->question->model.caveats.text);
+    if (choice->device->context && choice->device->preset)
+        br_add_note(notes, "predicted as the preset %s", choice->device->preset->id);
+}
+
+static void note_layer(br_notes *notes, const br_choice *choice, const br_layer *layer,
+                       const br_layer_case *gemm)
+{
+    const br_recipe *recipe = choice->recipe;
+    if (!choice->cache && choice->device->is_cpu &&
+        (recipe->arithmetic == BR_ARITHMETIC_FP8 || recipe->arithmetic == BR_ARITHMETIC_FP4))
+        br_add_note(notes, "emulated: a CPU multiplies fp8 and fp4 in a wider type");
+    if (gemm->group > 1)
+        br_add_note(notes, choice->cache
+                               ? "expected in a grouped GEMM, but measured one expert at a time"
+                               : "one expert's share of a grouped GEMM, with a wider band");
+    if (choice->question->torchao.tiles && recipe == &br_recipes[BR_RECIPE_MXFP8])
+        br_add_note(notes, "only torchao's model assumes 32x32 tiles");
+    if (choice->question->convolution.axes)
+        br_add_note(notes,
+                    "expected as a linear layer of the implicit GEMM's shape, with a wider band");
+    if (choice->converts && layer->stays_wide)
+        br_add_note(notes, "a head or a router, so it stays in bf16 whatever it would gain");
+    note_caveats(notes, choice);
+}
+
+/* Each adds " key=value" to a workload, unless the value is NULL or 0. */
+static void add_name(GString *workload, const char *key, const char *value)
+{
+    if (value)
+        g_string_append_printf(workload, " %s=%s", key, value);
+}
+
+static void add_size(GString *workload, const char *key, int64_t value)
+{
+    if (value)
+        g_string_append_printf(workload, " %s=%" PRId64, key, value);
+}
+
+static const char *name_of(const br_layer *layer)
+{
+    return layer->name[0] ? layer->name : NULL;
+}
+
+static const char *neighbour_name(br_neighbour neighbour)
+{
+    return neighbour ? br_neighbour_names[neighbour] : NULL;
+}
+
+static char *workload_of(const br_choice *choice, const br_layer *layer, const br_layer_case *gemm,
+                         const br_measured_layer *measured)
+{
+    const br_question *question = choice->question;
+    const br_convolution *convolution = &question->convolution;
+    const int64_t ranks = question->model.deployment.ranks;
+    GString *text = g_string_sized_new(128);
+    g_string_append_printf(text, "roofline %s %s", br_mode_names[gemm->mode], gemm->recipe->name);
+    add_name(text, "name", name_of(layer));
+    add_size(text, "tokens", layer->tokens == layer->shape.m ? 0 : layer->tokens);
+    g_string_append_printf(text, " M=%" PRId64 " K=%" PRId64 " N=%" PRId64, layer->shape.m,
+                           layer->shape.k, layer->shape.n);
+    for (int axis = 0; axis < BR_SPATIAL_AXES; axis++)
+        add_size(text, br_spatial_axis_names[axis], convolution->extent[axis]);
+    if (convolution->axes)
+        g_string_append_printf(text, " kernel_size=%" PRId64 " stride=%" PRId64 " padding=%" PRId64,
+                               convolution->kernel_size, convolution->stride, convolution->padding);
+    add_size(text, "tp", ranks > 1 ? ranks : 0);
+    add_name(text, "before", neighbour_name(gemm->before));
+    add_name(text, "after", neighbour_name(gemm->after));
+    g_string_append(text, gemm->shares_input ? " shares_input" : "");
+    g_string_append(text, gemm->unfused ? " unfused" : "");
+    g_string_append(text, question->torchao.fusion ? " fusion_modeling" : "");
+    if (question->torchao.tiles)
+        add_name(text, "mx_tiles", br_tile_names[question->torchao.tiles - BR_WEIGHT_TILES]);
+    if (measured)
+        g_string_append(text, measured->conditions.text);
+    else
+        add_size(text, "threads", choice->device->threads);
+    return g_string_free(text, false);
+}
+
+static void put_sizes(br_table *table, const br_question *question, const br_layer *layer,
+                      const br_layer_case *gemm)
+{
+    const br_convolution *convolution = &question->convolution;
+    br_put_row(table, br_roofline_neighbours, neighbour_name(gemm->before),
+               neighbour_name(gemm->after));
+    if (question->follows_model)
+        br_put_row(table, br_roofline_input, gemm->shares_input);
+    br_put_row(table, br_roofline_shape, convolution->axes ? gemm->shape.m : layer->tokens,
+               gemm->shape.m, gemm->shape.k, gemm->shape.n);
+    if (convolution->axes)
+        br_put_row(table, br_roofline_convolution, br_operation_names[convolution->axes - 1],
+                   layer->shape.m, layer->shape.k, layer->shape.n, convolution->extent[0],
+                   convolution->extent[1], convolution->extent[2], convolution->kernel_size,
+                   convolution->stride, convolution->padding);
+}
+
+static void put_expected(br_table *table, const br_choice *choice, const br_assessment *found)
+{
+    const br_expectation *expected = &found->expected;
+    br_put_row(table, br_roofline_expected, .expected_bf16_s = expected->bf16.total_s,
+               .expected_low_s = expected->low.total_s, .expected_speedup = expected->speedup,
+               .expected_lo = expected->lo, .expected_hi = expected->hi,
+               .expected_cast_fused_s = expected->cast_fused_s,
+               .expected_cast_unfused_s = expected->cast_unfused_s,
+               .verdict = br_verdict_names[found->verdict], .reason = found->reason.text,
+               .break_even_M = found->break_even.from_m,
+               .faster_up_to_M = found->break_even.up_to_m,
+               .kernels = choice->device_suits ? choice->model.kernels : NULL,
+               .constants = choice->device_suits ? choice->model.constants : NULL);
+}
+
+void br_put_layer_row(br_table *table, const br_choice *choice, int64_t index,
+                      const br_measured_layer *measured)
+{
+    const br_layer *layer = &choice->question->layers.items[index];
+    const br_assessment found = br_assess(choice, layer);
+    g_autofree char *workload = workload_of(choice, layer, &found.layer, measured);
+    br_put_row(table, br_roofline_layer, workload, name_of(layer), layer->count, layer->active,
+               layer->experts);
+    put_choice(table, choice);
+    put_sizes(table, choice->question, layer, &found.layer);
+    br_put_row(table, br_roofline_bound, br_bound_names[found.torchao.bound]);
+    put_torchao(table, &found.torchao);
+    if (measured) {
+        br_put_measured_times(table, &measured->times);
+        br_roofline_details_put(table, &measured->details);
+    }
+    put_expected(table, choice, &found);
+    if (choice->converts)
+        br_put_row(table, br_roofline_advised, .stays_wide = layer->stays_wide,
+                   .selected = choice->converts[index][BR_CONVERT_AS_ADVISED]);
+    br_notes notes = measured ? measured->notes : (br_notes){""};
+    note_layer(&notes, choice, layer, &found.layer);
+    br_put(table, notes, notes.text);
+}
+
+static void put_total(br_table *table, const br_choice *choice, const br_total *total,
+                      const char *obstacle)
+{
+    const struct br_policy_total *none = &total->under[BR_CONVERT_NONE],
+                                 *all = &total->under[BR_CONVERT_ALL],
+                                 *advised = &total->under[BR_CONVERT_AS_ADVISED];
+    const br_verdict verdict =
+        br_total_runs(total) ? br_verdict_of_band(all->lo, all->hi) : BR_UNSUPPORTED;
+    const double capacity = choice->device->capacity_bytes;
+    br_put_row(table, br_roofline_total, .reason = obstacle, .expected_bf16_s = none->cost.time_s,
+               .expected_low_s = all->cost.time_s, .expected_speedup = all->speedup,
+               .expected_lo = all->lo, .expected_hi = all->hi, .verdict = br_verdict_names[verdict],
+               .expected_selective_s = advised->cost.time_s,
+               .expected_selective_speedup = advised->speedup, .expected_selective_lo = advised->lo,
+               .expected_selective_hi = advised->hi,
+               .capacity_bytes = capacity > 0 ? capacity : NAN,
+               .weight_bytes_bf16 = none->cost.weight_bytes, .fits_bf16 = none->fits,
+               .weight_bytes_low = all->cost.weight_bytes, .fits_low = all->fits,
+               .weight_bytes_selective = advised->cost.weight_bytes,
+               .fits_selective = advised->fits, .layers = total->count,
+               .layers_supported = all->converted, .layers_selected = advised->converted);
+}
+
+/* The list is in llm-compressor's form. Nothing is predicted of a multimodal model's encoders, so
+ * they stay as they are. vLLM joins some layers on loading, and refuses a checkpoint in which only
+ * a part of those is quantized. */
+static void put_modules(br_table *table, const br_choice *choice, const br_total *total)
+{
+    const br_layer *layers = choice->question->layers.items;
+    g_autoptr(GString) ignore = g_string_new("");
+    if (choice->question->model.config.model.multimodal)
+        g_string_append(ignore, "re:.*(visual|vision|audio|projector|connector).*");
+    const char *last = "";
+    bool splits = false;
+    for (int64_t i = total->first; i < total->first + total->count; i++) {
+        const bool is_selected = choice->converts[i][BR_CONVERT_AS_ADVISED];
+        splits |= i > total->first && layers[i].decision &&
+                  layers[i].decision == layers[i - 1].decision &&
+                  is_selected != choice->converts[i - 1][BR_CONVERT_AS_ADVISED];
+        for (int part = 0; part < BR_MAX_PARTS && !is_selected; part++) {
+            const char *module = layers[i].parts[part].module;
+            if (!module || g_str_equal(module, last))
+                continue;
+            g_string_append_printf(ignore, "%sre:.*%s$", ignore->len ? " " : "", module);
+            last = module;
+        }
+    }
+    br_put_row(table, br_roofline_modules, ignore->str, splits);
+}
+
+static void add_totals(br_table *summary, const GPtrArray *choices, guint index)
+{
+    const br_choice *choice = choices->pdata[index];
+    const guint count = choice->totals->len;
+    g_autoptr(GPtrArray) obstacles = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < count; i++)
+        g_ptr_array_add(obstacles, br_word_obstacle(choice, br_total_at(choice, i)));
+    g_autofree char *advice = br_word_advice(choice, (char **)obstacles->pdata);
+    br_notes notes = {"attention and communication are not counted"};
+    note_caveats(&notes, choice);
+    const int64_t overall_rank = br_rank_choice(choices, index, 0, count);
+    for (guint i = 0; i < count; i++) {
+        const br_total *total = br_total_at(choice, i);
+        const br_layer *first = &choice->question->layers.items[total->first];
+        br_add_row(summary);
+        put_choice(summary, choice);
+        br_put(summary, tokens, first->tokens);
+        put_torchao(summary, &total->torchao);
+        if (choice->cache)
+            br_put_measured_times(summary, &br_no_times);
+        put_total(summary, choice, total, obstacles->pdata[i]);
+        if (first->parts[0].module)
+            put_modules(summary, choice, total);
+        br_put_row(summary, br_roofline_words, notes.text, advice);
+        if (choices->len > 1)
+            br_put_row(summary, br_roofline_ranks, br_rank_choice(choices, index, i, 1),
+                       overall_rank);
+    }
+}
+
+void br_add_total_rows(br_table *summary, const GPtrArray *choices)
+{
+    for (guint i = 0; i < choices->len; i++)
+        if (((const br_choice *)choices->pdata[i])->totals->len)
+            add_totals(summary, choices, i);
+}
