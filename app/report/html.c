@@ -1,8 +1,7 @@
 /* A page is the report's JSON, with the style and the scripts of page/, which draw it. */
-#include "private.h"
-
+#include "io/json.h"
 #include "page_files.h"
-#include "report/terminal.h"
+#include "report/registry.h"
 
 static void write_element(FILE *stream, const char *opening, const char *text, const char *closing)
 {
@@ -25,13 +24,23 @@ static void write_plain_page(FILE *stream, const br_report *report)
     write_element(stream, "<h1 class=\"conclusion\">",
                   concludes ? report->conclusion : report->title, "</h1>\n");
     for (int64_t row = 0; row < report->caveats.row_count; row++)
-        write_element(stream,
-                      "<p class=\"warning\">Note: ", br_get_text(&report->caveats, row, "text"),
-                      ".</p>\n");
+        write_element(stream, "<p class=\"warning\">Note: ", br_caveat_at(report, row), ".</p>\n");
     fputs("<p class=\"warning\">The charts need JavaScript, which is off here. They need no "
           "network.</p>\n",
           stream);
     write_element(stream, "<pre class=\"card\">", report->text, "</pre>\n");
+}
+
+/* The scripts take each key's unit, heading and meaning from here. */
+static void write_registry(FILE *stream)
+{
+    json_auto_t *keys = json_array();
+    for (const br_key *key = br_keys; key->name; key++)
+        json_array_append_new(keys, json_pack("[s{ssssss}]", key->name, "unit", key->unit_name,
+                                              "heading", key->heading, "meaning", key->meaning));
+    fputs("const KEYS = new Map(", stream);
+    json_dumpf(keys, stream, JSON_COMPACT);
+    fputs(");\n", stream);
 }
 
 void br_write_html(FILE *stream, const br_report *report)
@@ -47,6 +56,7 @@ void br_write_html(FILE *stream, const br_report *report)
     fputs(BR_PAGE_DATA "\n", stream);
     br_write_json(stream, report);
     fputs("</script>\n<script>\n\"use strict\";\n", stream);
+    write_registry(stream);
     fwrite(page_script, 1, sizeof page_script, stream);
     fputs("</script>\n</html>\n", stream);
 }

@@ -93,6 +93,7 @@ br_quantity br_quantity_of(double value, br_unit unit)
     case BR_MEGA: snprintf(quantity.text, sizeof quantity.text, "%.0f", value / 1e6); break;
     case BR_SPEEDUP: snprintf(quantity.text, sizeof quantity.text, "%.2fx", value); break;
     case BR_PERCENT: snprintf(quantity.text, sizeof quantity.text, "%.0f%%", 100 * value); break;
+    case BR_DECIBELS:
     case BR_TENTHS: snprintf(quantity.text, sizeof quantity.text, "%.1f", value); break;
     case BR_SCIENTIFIC: snprintf(quantity.text, sizeof quantity.text, "%.1e", value); break;
     case BR_BARE:

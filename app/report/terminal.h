@@ -25,6 +25,7 @@ typedef enum br_unit {
     BR_BYTES,
     BR_SPEEDUP,
     BR_PERCENT,
+    BR_DECIBELS,
     BR_TENTHS,
     BR_SCIENTIFIC,
     BR_MEGA, /* whole units of 1e6 */

@@ -222,7 +222,7 @@ class Pages(CommandTest):
         self.assertLess(browser.run("document.querySelectorAll('*').length"), 12000)
         speedups = [row["expected_speedup"] for row in rows]
         for expected in (min(speedups), max(speedups)):
-            click("th button[title=expected_speedup]")
+            click("th button[title^='expected_speedup: The modelled']")
             self.assertIn(f"{expected:.2f}×", texts("tbody tr:first-child td"))
         browser.run("""const filter = document.querySelector("[type=search]");
             filter.value = "K=25600"; filter.dispatchEvent(new Event("input"))""")

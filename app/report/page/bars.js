@@ -4,6 +4,9 @@ const LINES_AT_A_TIME = 36,
   RATIOS_AT_A_TIME = 24;
 const LINE_HEIGHT = 22;
 
+const linesBy = (rows, by, lineOf) =>
+  [...groupBy(rows, by)].map(([name, some]) => ({ name, lines: some.map(lineOf) }));
+
 // Whole groups where they fit, and otherwise a page of lines.
 function pageOfGroups(choices, groups) {
   const tallest = most(groups.map((group) => group.lines.length + (group.name ? 1 : 0)));
@@ -111,23 +114,8 @@ function drawRatios(canvas, choices, allLines, { legend, title, limit }) {
   const x = logScale([1, limit, ...ends].filter(positive), 1.06, area.left, area.right);
   const names = [...canvas.root.children];
   drawXAxis(canvas, area, x, ratioTicks(x, 46), ratioTick, title);
-  canvas.line(
-    [
-      [x(1), area.top],
-      [x(1), area.bottom],
-    ],
-    INK,
-    { opacity: 0.6 },
-  );
-  if (limit)
-    canvas.line(
-      [
-        [x(limit), area.top],
-        [x(limit), area.bottom],
-      ],
-      "var(--bad)",
-      DASHED,
-    );
+  canvas.upright(x(1), area.top, area.bottom, INK, { opacity: 0.6 });
+  if (limit) canvas.upright(x(limit), area.top, area.bottom, "var(--bad)", DASHED);
   canvas.root.append(...names);
   for (const { y, figure, tip, paint, value, low, high, measured } of lines) {
     if (positive(low) && high > low) {

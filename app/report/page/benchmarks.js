@@ -138,10 +138,7 @@ function drawTimings(canvas, choices, allRows) {
       metric,
       remarkOn(row),
     );
-  const groups = [...groupBy(rows, isFlat ? "variant" : "shape")].map(([name, some]) => ({
-    name,
-    lines: some.map(lineOf),
-  }));
+  const groups = linesBy(rows, isFlat ? "variant" : "shape", lineOf);
   drawBars(canvas, choices, groups, { scaledApart: !metric.work });
 }
 
@@ -228,10 +225,7 @@ function drawSteps(canvas, choices, allRows) {
     }));
     return { name: row.variant, figure: show.time(whole), parts, tip: timingTip(row) };
   };
-  const groups = [...groupBy(atOneMode(choices, allRows), "shape")].map(([name, some]) => ({
-    name,
-    lines: some.map(lineOf),
-  }));
+  const groups = linesBy(atOneMode(choices, allRows), "shape", lineOf);
   const legend = STEP_PARTS.filter(([key]) => allRows.some((row) => positive(row[key])));
   drawBars(canvas, choices, groups, {
     legend: legend.map(([, name, paint]) => [name, paint, "box"]),
@@ -396,9 +390,9 @@ function flatteryOf(rows) {
 
 // What is noted of every row holds for the conclusion too.
 function sharedNotes(rows) {
-  const notes = rows.map((row) => String(row.notes ?? "").split("; "));
+  const notes = rows.map((row) => notesIn(row.notes));
   return notes[0]
-    .filter((note) => note && !/^(noisy|emulated)/.test(note)) // which the details count
+    .filter((note) => !/^(noisy|emulated)/.test(note)) // which the details count
     .filter((note) => notes.every((some) => some.includes(note)));
 }
 

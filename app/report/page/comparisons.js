@@ -49,10 +49,7 @@ function comparisonView({ rows, summary }) {
       positive(mean) && `On average, NEW takes ${show.ratio(mean)} the time of OLD.`,
       rows.some((row) => row.modelled) && "Expected times are modelled, and have no interval.",
     ],
-    warnings: String(notes ?? "")
-      .split("; ")
-      .filter(Boolean)
-      .map((note) => `Note: ${note}.`),
+    warnings: notesIn(notes).map((note) => `Note: ${note}.`),
     tiles: CHANGES.filter(([change], index) => index < 4 || countOf(change)).map(
       ([change, name]) => ({
         name,

@@ -78,7 +78,7 @@ function drawHeatMap(canvas, choices, allRows, grid, key) {
   const cells = [
     ...groupBy(rows, (row) => `${across.indexOf(row)} ${down.indexOf(row)}`).values(),
   ].map((members) => ({ members, value: geometricMean(column(members, key)) }));
-  const shade = shadesOf(column(cells, "value"), /speedup|spdp/.test(key));
+  const shade = shadesOf(column(cells, "value"), aboutKey(key).unit === "SPEEDUP");
   drawShadeKey(canvas, shade, format);
   const left = Math.min(
     most([grid.down.name, ...down.names].map(widthOf)) + 12,

@@ -14,18 +14,8 @@ const VIEWS = [
 ];
 const PRINTED_WIDTH = 690; // of A4 and of Letter, within the margins
 
-const FACTS = [
-  ["side", "Side"],
-  ["file", "File"],
-  ["device_name", "Device"],
-  ["cpu", "CPU"],
-  ["best_isa", "Best ISA"],
-  ["usable_threads", "Usable threads"],
-  ["last_level_cache_bytes", "Last-level cache"],
-  ["system", "System"],
-  ["version", "bitroof"],
-  ["date", "Date"],
-];
+const FACTS =
+  "side file device_name cpu best_isa usable_threads last_level_cache_bytes system version date";
 
 const viewOf = (row) => VIEWS.find(([key]) => known(row[key]))?.[1] ?? plainView;
 
@@ -132,16 +122,16 @@ function buildSources(report, json) {
   const describeGroup = (group) => {
     const [first] = group,
       others = group.length > 1 ? ` and ${count(group.length - 1, "other")}` : "";
-    const facts = FACTS.filter(
-      ([key]) => known(first[key]) && !(key === "device_name" && first[key] === first.cpu),
+    const facts = FACTS.split(" ").filter(
+      (key) => known(first[key]) && !(key === "device_name" && first[key] === first.cpu),
     );
     return [
       first.command && codeBlock(String(first.command).replace(/^\S*\/bitroof /, "bitroof ")),
       html(
         "dl",
         {},
-        facts.flatMap(([key, name]) => [
-          html("dt", {}, name),
+        facts.flatMap((key) => [
+          html("dt", {}, aboutKey(key).heading),
           html("dd", {}, showCell(key, first[key]), key === "file" && others),
         ]),
       ),

@@ -68,17 +68,20 @@ class Canvas {
     this.add("polyline", { points: path, fill: "none", stroke, ...more });
   }
 
+  level(y, fromX, toX, stroke, more) {
+    const ends = [fromX, toX].map((x) => [x, y]);
+    this.line(ends, stroke, more);
+  }
+
+  upright(x, fromY, toY, stroke, more) {
+    const ends = [fromY, toY].map((y) => [x, y]);
+    this.line(ends, stroke, more);
+  }
+
   // The kinds are dot, ring, diamond, box, band, line and dashes.
   mark(kind, x, y, paint, tip) {
     if (kind === "line" || kind === "dashes") {
-      this.line(
-        [
-          [x - 7, y],
-          [x + 7, y],
-        ],
-        paint,
-        kind === "line" ? SOLID : DASHED,
-      );
+      this.level(y, x - 7, x + 7, paint, kind === "line" ? SOLID : DASHED);
     } else if (kind === "diamond") {
       const d = `M${x.toFixed(1)} ${(y - 6).toFixed(1)}l6 6-6 6-6-6z`;
       this.add("path", { d, fill: paint, stroke: CARD }, tip);
@@ -171,36 +174,18 @@ function drawXAxis(canvas, area, scale, ticks, format, title) {
   for (const value of ticks) {
     const x = scale(value),
       half = widthOf(format(value)) / 2;
-    canvas.line(
-      [
-        [x, area.top],
-        [x, area.bottom],
-      ],
-      GRID,
-    );
+    canvas.upright(x, area.top, area.bottom, GRID);
     canvas.text(Math.min(x, canvas.width - half), area.bottom + 14, format(value), {
       anchor: "middle",
     });
   }
-  canvas.line(
-    [
-      [area.left, area.bottom],
-      [area.right, area.bottom],
-    ],
-    PLAIN,
-  );
+  canvas.level(area.bottom, area.left, area.right, PLAIN);
   canvas.text((area.left + area.right) / 2, area.bottom + 36, title, { anchor: "middle" });
 }
 
 function drawYAxis(canvas, area, scale, ticks, format) {
   for (const value of ticks) {
-    canvas.line(
-      [
-        [area.left, scale(value)],
-        [area.right, scale(value)],
-      ],
-      GRID,
-    );
+    canvas.level(scale(value), area.left, area.right, GRID);
     canvas.text(area.left - 8, scale(value), format(value), { anchor: "end" });
   }
 }

@@ -111,14 +111,8 @@ function drawCurve(canvas, { points, paint, kind, hasBand }, x, y) {
     });
   if (kind !== "diamond") canvas.line(along("y"), paint, kind === "dashes" ? DASHED : SOLID);
   for (const point of hasBand ? [] : points.filter((each) => each.low && each.high)) {
-    canvas.line(
-      [
-        [x(point.x), within(point.low)],
-        [x(point.x), within(point.high)],
-      ],
-      paint,
-      { "stroke-width": 1.5 },
-    );
+    const [from, to] = [point.low, point.high].map(within);
+    canvas.upright(x(point.x), from, to, paint, { "stroke-width": 1.5 });
   }
   const isCrowded = kind === "line" && points.length > canvas.width / 14;
   if (kind === "dashes" || isCrowded) return;
@@ -170,13 +164,6 @@ function drawSpeedups(canvas, allCurves) {
     String,
     "M",
   );
-  canvas.line(
-    [
-      [area.left, y(1)],
-      [area.right, y(1)],
-    ],
-    INK,
-    { opacity: 0.6 },
-  );
+  canvas.level(y(1), area.left, area.right, INK, { opacity: 0.6 });
   for (const curve of curves) drawCurve(canvas, curve, x, y);
 }

@@ -2,32 +2,23 @@
 
 const ROWS_AT_A_TIME = 200;
 
-const HEADINGS = new Map(
+// On the terminal, these columns have a unit or a group above them, which tables here do not.
+const FULL_HEADINGS = new Map(
   Object.entries({
-    time_s: "time",
-    time_lo_s: "from",
-    time_hi_s: "to",
     bytes_per_s: "bandwidth",
     lookups_per_s: "lookups",
     flops_per_s: "arithmetic",
-    roof_share: "roof",
+    ops_per_s: "arithmetic",
     sqnr_db: "SQNR",
     expected_bf16_s: "expected bf16",
     expected_low_s: "expected low",
     expected_speedup: "expected speedup",
-    expected_lo: "from",
-    expected_hi: "to",
-    r_fp8_gemm_and_ovhd_spdp: "torchao",
+    expected_selective_speedup: "only where it pays",
+    weight_bytes_selective: "weights then",
     b_bf16_e2e_s: "measured bf16",
     b_fp8_e2e_s: "measured low",
     b_fp8_e2e_spdp: "measured speedup",
-    selected: "convert",
-    old_s: "old",
-    new_s: "new",
-    ratio_lo: "from",
-    ratio_hi: "to",
-    expected_selective_speedup: "only where it pays",
-    weight_bytes_selective: "weights then",
+    hitters: "heavy hitters",
   }),
 );
 const FOOTNOTED = ["notes", "reason", "source"];
@@ -116,13 +107,13 @@ class Table {
 
   heading(key, style) {
     const order = key !== this.sortKey ? null : this.direction > 0 ? "ascending" : "descending";
-    const text = this.everyColumn.checked
-      ? key
-      : (HEADINGS.get(key) ?? key.replace(/_(ops|bytes)(_per_s)?$/, "").replaceAll("_", " "));
+    const { heading, meaning } = aboutKey(key);
+    const text = this.everyColumn.checked ? key : (FULL_HEADINGS.get(key) ?? heading);
+    const title = meaning ? `${key}: ${meaning.replaceAll("`", "")}` : key;
     return html(
       "th",
       { class: style, "aria-sort": order },
-      html("button", { title: key, onclick: () => this.sortBy(key) }, text),
+      html("button", { title, onclick: () => this.sortBy(key) }, text),
     );
   }
 
@@ -134,19 +125,18 @@ class Table {
     const styles = keys.map((key) => this.styleOf(key));
     const rows = this.matchingRows(),
       shown = rows.slice(0, this.limit);
-    const notesOf = (row, key) => showCell(key, row[key]).split("; ").filter(Boolean);
     const notes = [
       ...new Set(
         shown.flatMap((row) =>
-          keys.filter((key) => FOOTNOTED.includes(key)).flatMap((key) => notesOf(row, key)),
+          keys.filter((key) => FOOTNOTED.includes(key)).flatMap((key) => notesIn(row[key])),
         ),
       ),
     ];
     const cell = (row) => (key, index) => {
       if (FOOTNOTED.includes(key)) {
-        const marks = ascending(notesOf(row, key).map((note) => notes.indexOf(note) + 1));
+        const marks = ascending(notesIn(row[key]).map((note) => notes.indexOf(note) + 1));
         const node = html("td", { class: styles[index] }, marks.join(" "));
-        tips.set(node, () => marks.length > 0 && notesOf(row, key));
+        tips.set(node, () => marks.length > 0 && notesIn(row[key]));
         return node;
       }
       const tone = key === "verdict" || key === "change" ? TONES.get(row[key]) : null;

@@ -41,27 +41,29 @@ const show = {
   number: (value) => (Number.isInteger(value) ? String(value) : digits(value)),
 };
 
-// A key's name says its unit. The first match counts.
-const UNITS = [
-  [/^zipf_s$/, show.number],
-  [/(speedup|bf16|low)_error$/, show.percent],
-  [/bytes_per_s$/, show.bandwidth],
-  [/ops_per_s$/, show.flops],
-  [/_per_s$/, show.perSecond],
-  [/_s$/, show.time],
-  [/bytes/, show.bytes],
-  [/speedup|spdp|ratio|^(expected|band)_(lo|hi)$/, show.ratio],
-  [/share$|efficiency|in_band|wrong_verdicts/, show.percent],
-  [/_db$/, show.decibels],
-];
+// For the units of the registry, which the page has as KEYS. Any other is a plain number.
+const UNITS = {
+  SECONDS: show.time,
+  BYTES: show.bytes,
+  SPEEDUP: show.ratio,
+  PERCENT: show.percent,
+  DECIBELS: show.decibels,
+  MEGA: show.perSecond,
+  GIGA: show.bandwidth,
+  TERA: show.flops,
+};
+
+// A later version, or another program, may have written keys that the registry lacks.
+const aboutKey = (key) => KEYS.get(key) ?? { heading: key.replaceAll("_", " ") };
 
 function showCell(key, value) {
   if (!known(value)) return "";
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (typeof value !== "number") return Array.isArray(value) ? value.join(" ") : String(value);
-  return (UNITS.find(([pattern]) => pattern.test(key))?.[1] ?? show.number)(value);
+  return (UNITS[aboutKey(key).unit] ?? show.number)(value);
 }
 
+const notesIn = (text) => showCell("notes", text).split("; ").filter(Boolean);
 const range = (low, high, format) => `${format(low)} to ${format(high)}`;
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;

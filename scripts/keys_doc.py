@@ -1,0 +1,69 @@
+#!/usr/bin/env python3
+"""Writes docs/keys.md from the registry of keys and from the BR_ROW declarations."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+REGISTRY = ROOT / "lib/results/keys.def"
+DOCUMENT = ROOT / "docs/keys.md"
+
+KEY = re.compile(r'BR_DEFINE_KEY\((\w+), (\w+), (\w+), "[^"]*", "(.*)"\)')
+ROW = re.compile(r"(?m)(?:^/\* ((?:[^*]|\*(?!/))*) \*/\n)?^BR_ROW\((\w+),([^)]*)\);")
+TYPES = {"words": "list", "count": "integer", "real": "number", "maybe": "boolean"}
+UNITS = {
+    "SECONDS": "seconds",
+    "BYTES": "bytes",
+    "SPEEDUP": "a ratio",
+    "PERCENT": "a share of 1",
+    "DECIBELS": "dB",
+    "MEGA": "per second",
+    "GIGA": "bytes per second",
+    "TERA": "per second",
+}
+OPENING = """\
+# Keys
+
+<!-- scripts/keys_doc.py writes this file. Change lib/results/keys.def or a BR_ROW, and run it. -->
+
+A row of a [result file](files.md) is a flat object, such as `{"kernel": "bf16", "time_s": 0.002}`.
+The first table says which keys a row has, and a row may combine several of its lines. The other
+tables explain each key. Any value may be `null`, where it is unknown or does not apply.
+
+## The keys of each kind of row
+
+| Rows | Keys |
+|---|---|"""
+
+
+def registered() -> set[str]:
+    return {name for name, *_ in KEY.findall(REGISTRY.read_text())}
+
+
+def kinds_of_row() -> Iterator[str]:
+    for path in [*sorted(ROOT.glob("lib/**/*.[ch]")), *sorted(ROOT.glob("app/**/*.[ch]"))]:
+        for comment, name, keys in ROW.findall(path.read_text()):
+            if not comment:
+                raise SystemExit(f"{path}: {name} needs a comment that says whose rows these are")
+            words = " ".join(comment.replace("\n *", " ").split()).rstrip(".")
+            yield f"| {words} | `{' '.join(keys.replace(',', ' ').split())}` |"
+
+
+def meanings() -> Iterator[str]:
+    """In the registry, a comment after an empty line starts a section."""
+    for comment, lines in re.findall(r"\n\n/\* (.*) \*/((?:\n.+)+)", REGISTRY.read_text()):
+        heading, _, remark = comment.partition(". ")
+        yield f"\n## {heading.rstrip('.')}\n" + (remark and f"\n{remark}\n")
+        yield "| Key | Value | Meaning |\n|---|---|---|"
+        for name, holds, unit, meaning in KEY.findall(lines):
+            value = UNITS.get(unit) or TYPES.get(holds, holds)
+            yield f"| `{name}` | {value} | {meaning} |"
+
+
+def document() -> str:
+    return "\n".join([OPENING, *kinds_of_row(), *meanings()]) + "\n"
+
+
+if __name__ == "__main__":
+    DOCUMENT.write_text(document())
