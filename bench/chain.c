@@ -1,22 +1,21 @@
 /* Shows which cache mode gives the times that a whole model sees. It times a chain of distinct
  * layers, each fed by the one before, and in the same turns each layer alone in every mode. */
 #include "bench/gemm.h"
-#include "cli/bench.h"
-#include "core/backend.h"
-#include "io/number.h"
+#include "cli/command.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The chain cycles through these widths until its weights are this many times the last cache. */
 static const int64_t widths[] = {1024, 4096, 2048, 2048};
 enum { SHAPES = BR_COUNT(widths), CACHE_MULTIPLE = 8, MODES = BR_CACHE_MODE_COUNT };
 enum { CANDIDATES = SHAPES * MODES + 1, FIRST_WEIGHT_TENSOR = BR_TENSOR_BIAS + 1 };
 
-static const br_flag flags[] = {{"kernels", "KERNEL,..", .help = ""},
-                                {"M", "M,..", .help = ""},
-                                {"max-time", "SECONDS", .help = ""},
-                                {0}};
+static const br_flag flags[] = {
+    {"kernels", "KERNEL,..", "", BR_INTO(list, gemm.kernels), BR_AMONG(br_recipes, "kernel"),
+     .fallback = "bf16,rowwise,mxfp4"},
+    {"M", "M,..", "", BR_INTO(list, shapes.m), .fallback = "1,16"},
+    {"max-time", "SECONDS", "", BR_INTO(seconds, sweep.rig.max_time_s), .fallback = "1"},
+    {0}};
 static const char usage[] =
     "Usage: bench_chain [--device DEVICE] [--threads N,..] [--isa ISA,..] [--kernels KERNEL,..]\n"
     "                   [--M M,..] [--max-time SECONDS]";
@@ -30,8 +29,7 @@ typedef struct chain {
     br_gemm_case gemm;
     int64_t m, count;
     layer *layers;
-    void **owned; /* all that was allocated on the device */
-    int64_t owned_count;
+    br_device_memory memory;
     void *input, *activations[2], *wide_weights;
     br_random random, scaled_random;
 } chain;
@@ -57,10 +55,9 @@ static int64_t cycle_bytes(const chain *all, int buffer)
 static bitroof_status allocate(chain *all, int64_t bytes, void **memory)
 {
     bitroof_context *context = all->gemm.context;
-    BR_TRY(br_check_memory(context, bytes, &context->error));
-    BR_TRY(context->backend->allocate(context, br_max(bytes, 1), memory));
-    all->owned[all->owned_count++] = *memory;
-    return BITROOF_OK;
+    BR_TRY(br_check_memory(context, bytes, br_error_of(context)));
+    *memory = br_take_memory(&all->memory, bytes);
+    return all->memory.status;
 }
 
 /* A variance of 1 / K keeps the activations' size from layer to layer. */
@@ -107,12 +104,9 @@ static bitroof_status build_chain(chain *all)
 {
     bitroof_context *context = all->gemm.context;
     const int64_t weight_bytes = cycle_bytes(all, br_gemm_part(BR_TENSOR_W, BR_OPERAND_CODES));
-    all->count =
-        SHAPES * br_ceil_div(CACHE_MULTIPLE * br_last_cache_bytes(&context->device), weight_bytes);
-    all->layers = calloc((size_t)all->count, sizeof *all->layers);
-    all->owned = calloc((size_t)all->count * BR_GEMM_BUFFER_COUNT, sizeof *all->owned);
-    if (!all->layers || !all->owned)
-        return br_no_memory(&context->error);
+    all->count = SHAPES * br_ceil_div(CACHE_MULTIPLE * br_last_cache_bytes(br_device_of(context)),
+                                      weight_bytes);
+    all->layers = g_new0(layer, all->count);
     br_seed_random(&all->random, 0);
     /* A cycle's total is more than any one layer needs, and bf16 is at most four times a code. */
     BR_TRY(allocate(all, 4 * weight_bytes, &all->wide_weights));
@@ -127,16 +121,6 @@ static bitroof_status build_chain(chain *all)
         BR_TRY(connect_layer(all, i));
     }
     return BITROOF_OK;
-}
-
-static void free_chain(chain *all)
-{
-    bitroof_context *context = all->gemm.context;
-    for (int64_t i = 0; i < all->owned_count; i++)
-        context->backend->release(context, all->owned[i]);
-    free(all->owned);
-    free(all->layers);
-    free(all);
 }
 
 static bitroof_status run_chain(void *user, void *const *buffers)
@@ -155,37 +139,33 @@ static bitroof_status check_chain(void *user, void *const *buffers)
     bitroof_context *context = all->gemm.context;
     const br_format *format = br_format_of(all->gemm.out_format);
     const int64_t count = widths[0];
-    void *row = malloc((size_t)br_format_bytes(format, count));
-    if (!row)
-        return br_no_memory(&context->error);
-    const bitroof_status status =
-        context->backend->copy(context, row, buffers[0], br_format_bytes(format, count));
+    g_autofree void *row = g_malloc((gsize)br_format_bytes(format, count));
+    BR_TRY(br_device_copy(context, row, buffers[0], br_format_bytes(format, count)));
     double squares = 0;
-    for (int64_t i = 0; i < count && status == BITROOF_OK; i++)
+    for (int64_t i = 0; i < count; i++)
         squares += pow(br_decode(format, br_load_code(format, row, i)), 2);
-    free(row);
     const double size = sqrt(squares / (double)count);
-    if (status != BITROOF_OK || (size > 1e-6 && size < 1e6))
-        return status;
-    return br_fail(&context->error, BITROOF_WRONG_RESULT,
+    if (size > 1e-6 && size < 1e6)
+        return BITROOF_OK;
+    return br_fail(br_error_of(context), BITROOF_WRONG_RESULT,
                    "the chain's output has a root mean square of %g", size);
 }
 
 /* The candidates are the layers, as [shape][mode], and then the chain. */
-static bitroof_status measure(chain *all, const br_measure_options *options, br_timing *timings,
-                              br_error *error)
+static bitroof_status measure(chain *all, const br_rig *rig, br_timing *timings)
 {
-    br_gemm_case cases[MODES];
-    br_gemm_job *jobs[SHAPES] = {NULL};
+    static const int only_variant = 0;
+    br_layer alone[SHAPES];
+    br_gemm_job job = {alone, &all->gemm, 1};
+    br_step steps[SHAPES] = {0};
     br_candidate candidates[CANDIDATES];
-    for (int mode = 0; mode < MODES; mode++) {
-        cases[mode] = all->gemm;
-        cases[mode].cache = (br_cache_mode)mode;
-    }
     bitroof_status status = BITROOF_OK;
     for (int64_t i = 0; i < SHAPES && status == BITROOF_OK; i++) {
-        const br_gemm_group group = {shape_at(all, i), cases, MODES, options};
-        status = br_build_gemms(&group, &all->random, &jobs[i], &candidates[i * MODES], error);
+        alone[i] = (br_layer){.shape = shape_at(all, i)};
+        steps[i] = (br_step){&br_gemm_workload, &job, rig, .subject = i, .variants = &only_variant,
+                             .variant_count = 1};
+        status = br_build_step(&steps[i]);
+        memcpy(&candidates[i * MODES], steps[i].candidates, MODES * sizeof *candidates);
     }
     const int64_t last = all->count - 1;
     candidates[CANDIDATES - 1] = (br_candidate){
@@ -197,9 +177,9 @@ static bitroof_status measure(chain *all, const br_measure_options *options, br_
         .check = check_chain,
         .user = all};
     if (status == BITROOF_OK)
-        status = br_measure(candidates, CANDIDATES, options, timings, error);
+        status = br_measure(candidates, CANDIDATES, &rig->options, timings, rig->error);
     for (int i = 0; i < SHAPES; i++)
-        br_free_gemms(jobs[i]);
+        br_close_step(&steps[i]);
     return status;
 }
 
@@ -209,9 +189,9 @@ static void add_row(br_table *table, const chain *all, const br_timing *timings)
     const int64_t cycles = all->count / SHAPES;
     const double chain_s = timings[CANDIDATES - 1].time_s.median;
     br_add_row(table);
-    br_put_target(table, &all->gemm.context->device);
-    br_put_text(table, "kernel", all->gemm.recipe->name);
-    br_put_integer(table, "M", all->m);
+    br_put_target(table, br_device_of(all->gemm.context));
+    br_put(table, kernel, all->gemm.recipe->name);
+    br_put(table, M, all->m);
     br_put_integer(table, "layers", all->count);
     br_put_integer(table, "weight_bytes",
                    cycles * cycle_bytes(all, br_gemm_part(BR_TENSOR_W, BR_OPERAND_CODES)));
@@ -230,48 +210,44 @@ static void add_row(br_table *table, const chain *all, const br_timing *timings)
     br_put_real(table, "rotate_means", (double)cycles * mean_s / timings[CANDIDATES - 1].mean_s);
 }
 
-static bitroof_status compare(bitroof_context *context, const br_recipe *recipe, int64_t m,
-                              const br_measure_options *options, br_table *table, br_error *error)
+static bitroof_status compare(br_device *device, const br_recipe *recipe, int64_t m,
+                              double max_time_s, br_table *table, br_error *error)
 {
-    BR_TRY(br_check_recipe_device(recipe, &context->device, error));
-    chain *all = calloc(1, sizeof *all);
-    if (!all)
-        return br_no_memory(error);
+    bitroof_context *context = device->context;
+    BR_TRY(br_check_recipe_device(recipe, br_device_of(context), error));
+    g_autofree chain *all = g_new0(chain, 1);
     all->gemm = br_make_gemm_case(recipe, recipe->w, true, false);
-    all->gemm.context = context;
+    all->gemm.context = all->memory.context = context;
     all->m = m;
+    const br_rig rig = {.setting_count = MODES,
+                        .settings = {{device, BR_HOT}, {device, BR_ROTATE}, {device, BR_FLUSH}},
+                        .options = {.max_time_s = max_time_s},
+                        .random = &all->random,
+                        .error = error};
     br_timing timings[CANDIDATES];
-    bitroof_status status = build_chain(all);
+    bitroof_status status = br_take_error(context, build_chain(all), error);
     if (status == BITROOF_OK)
-        status = measure(all, options, timings, error);
-    else
-        *error = context->error;
+        status = measure(all, &rig, timings);
     if (status == BITROOF_OK)
         add_row(table, all, timings);
-    free_chain(all);
+    br_free_device_memory(&all->memory);
+    g_free(all->layers);
     return status;
 }
 
 static bitroof_status run(char *const *words, br_devices *targets, br_table *table, br_error *error)
 {
-    br_arguments arguments;
-    br_list kernels, tokens;
-    br_measure_options options = {.max_time_s = 1};
+    static br_arguments arguments;
+    const br_options *options = &arguments.options;
+    const br_list *kernels = &options->gemm.kernels, *tokens = &options->shapes.m;
     BR_TRY(br_parse_arguments((const br_flag *const[]){flags, br_device_flags, br_cpu_flags, NULL},
                               NULL, 0, words, &arguments, error));
-    BR_TRY(br_name_list(&arguments, "kernels", "bf16,rowwise,mxfp4", BR_NAMES(br_recipes), "kernel",
-                        &kernels));
-    BR_TRY(br_size_list(&arguments, "M", "1,16", &tokens));
-    const char *max_time = br_value(&arguments, "max-time");
-    if (max_time)
-        BR_TRY(br_blame_argument(&arguments, "max-time",
-                                 br_parse_seconds(max_time, &options.max_time_s, error)));
-    BR_TRY(br_open_devices(&arguments.options.target, BR_LOCAL_DEVICE, targets, error));
+    BR_TRY(br_open_devices(&options->target, BR_LOCAL_DEVICE, targets, error));
     for (int target = 0; target < targets->count; target++)
-        for (int kernel = 0; kernel < kernels.count; kernel++)
-            for (int m = 0; m < tokens.count; m++)
-                BR_TRY(compare(targets->items[target].context, &br_recipes[kernels.items[kernel]],
-                               tokens.items[m], &options, table, error));
+        for (int kernel = 0; kernel < kernels->count; kernel++)
+            for (int m = 0; m < tokens->count; m++)
+                BR_TRY(compare(&targets->items[target], &br_recipes[kernels->items[kernel]],
+                               tokens->items[m], options->sweep.rig.max_time_s, table, error));
     return BITROOF_OK;
 }
 
@@ -279,10 +255,10 @@ static void print_results(const br_devices *targets, const br_table *table)
 {
     static const char share[] = "sum over chain";
     static const br_column columns[] = {
-        {"isa", "isa", BR_AS_IS, BR_IF_VARIED, NULL},
-        {"threads", "threads", BR_AS_IS, BR_IF_VARIED, NULL},
-        {"kernel", "kernel", BR_AS_IS, BR_IF_KNOWN, NULL},
-        {"M", "M", BR_AS_IS, BR_IF_KNOWN, NULL},
+        BR_COLUMN(isa, .showing = BR_IF_VARIED),
+        BR_COLUMN(threads, .showing = BR_IF_VARIED),
+        BR_COLUMN(kernel),
+        BR_COLUMN(M),
         {"layers", "layers", BR_AS_IS, BR_IF_KNOWN, NULL},
         {"weight_bytes", "weights", BR_BYTES, BR_IF_KNOWN, NULL},
         {"chain_s", "chain", BR_SECONDS, BR_IF_KNOWN, NULL},
@@ -303,10 +279,8 @@ int main(int argc, char **argv)
         return puts(usage) < 0;
     br_table table = {0};
     br_error error;
-    bitroof_status status = run(argv + (argc > 0), &targets, &table, &error);
-    if (table.out_of_memory)
-        status = br_no_memory(&error);
-    else if (table.row_count)
+    const bitroof_status status = run(argv + (argc > 0), &targets, &table, &error);
+    if (table.row_count)
         print_results(&targets, &table);
     if (status != BITROOF_OK)
         fprintf(stderr, "%s\n", error.message);

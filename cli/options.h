@@ -2,6 +2,8 @@
 #ifndef BR_CLI_OPTIONS_H
 #define BR_CLI_OPTIONS_H
 
+#include "bench/gemm.h"
+#include "bench/linear.h"
 #include "bench/quantize.h"
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
@@ -15,6 +17,8 @@ typedef struct br_options {
     br_format_options format;
     br_question_options question;
     br_sweep_options sweep;
+    br_gemm_options gemm;
+    br_training_options training;
     br_matrix_options matrices;
 
     br_compare_options compare;

@@ -5,6 +5,9 @@
 
 #include "core/format.h"
 #include "core/product.h"
+#include "core/random_bits.h"
+#include "measure/parts.h"
+#include "ops/linear_bench.h"
 #include "ops/recipe.h"
 #include "results/characters.h"
 #include "results/keys.h"

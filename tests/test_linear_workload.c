@@ -1,5 +1,6 @@
 /* The training benchmark must refuse to time a layer that is wrong. */
 #include "support/steps.h"
+#include "support/workload.h"
 
 #include "bench/linear.h"
 
@@ -31,13 +32,12 @@ static bitroof_status measure_with(const br_backend *backend, br_error *error)
     static br_random random;
     br_seed_random(&random, 1);
     bitroof_context *context = REFERENCE->context;
-    const br_linear_case linear = {
-        context, linear_options(BITROOF_LINEAR_TENSORWISE, BITROOF_SCALING_DELAYED), BR_HOT};
-    const br_measure_options options = {.max_time_s = 1e-3};
-    const br_linear_group group = {{5, 40, 7}, &linear, 1, &options};
-    br_linear_outcome outcome;
+    const bitroof_linear_options options =
+        linear_options(BITROOF_LINEAR_TENSORWISE, BITROOF_SCALING_DELAYED);
+    br_linear_job job = {.layers = &(br_layer){.shape = {5, 40, 7}}, .variants = &options};
     context->backend = backend;
-    const bitroof_status status = br_measure_linears(&group, &random, &outcome, error);
+    const bitroof_status status =
+        measure_step(context, &random, &br_linear_workload, &job, 1, &(double){0}, error);
     context->backend = real;
     return status;
 }

@@ -1,6 +1,6 @@
 /* The check that precedes every timing must catch broken kernels, and the probes must do their
  * work. */
-#include "support/support.h"
+#include "support/workload.h"
 
 #include "bench/gemm.h"
 #include "bench/quantize.h"
@@ -49,28 +49,6 @@ static bitroof_status faulty_quantize(bitroof_context *context, const br_view *i
                                       : BITROOF_OK;
 }
 
-/* Measures the first `count` variants, hot, and gives the SQNR of each. */
-static bitroof_status measure_step(bitroof_context *context, const br_workload *workload, void *job,
-                                   int count, double *sqnr_db, br_error *error)
-{
-    br_device device = {.context = context};
-    const br_rig rig = {.setting_count = 1,
-                        .settings = {{&device, BR_HOT}},
-                        .options = {.max_time_s = 1e-4},
-                        .random = &inputs,
-                        .error = error};
-    g_autofree int *variants = g_new(int, count);
-    for (int i = 0; i < count; i++)
-        variants[i] = i;
-    g_auto(br_step) step = {workload, job, &rig, .variants = variants, .variant_count = count};
-    BR_TRY(br_measure_step(&step));
-    for (int i = 0; i < count; i++) {
-        assert_true(step.cases[i].timing.verified);
-        sqnr_db[i] = step.cases[i].sqnr_db;
-    }
-    return BITROOF_OK;
-}
-
 static br_gemm_case case_of(bitroof_context *context, const br_recipe *recipe, const br_scheme *w)
 {
     br_gemm_case gemm = br_make_gemm_case(recipe, w, true, true);
@@ -79,12 +57,11 @@ static br_gemm_case case_of(bitroof_context *context, const br_recipe *recipe, c
     return gemm;
 }
 
-static bitroof_status measure(const br_gemm_case *cases, int count, br_shape shape,
-                              br_gemm_outcome *outcomes, br_error *error)
+static bitroof_status measure(const br_gemm_case *cases, int count, br_shape shape, double *sqnr_db,
+                              br_error *error)
 {
-    const br_measure_options options = {.max_time_s = 1e-4};
-    const br_gemm_group group = {shape, cases, count, &options};
-    return br_measure_gemms(&group, &inputs, outcomes, error);
+    br_gemm_job job = {&(br_layer){.shape = shape}, cases, 1};
+    return measure_step(cases->context, &inputs, &br_gemm_workload, &job, count, sqnr_db, error);
 }
 
 static bitroof_context *open_faulty_cpu(void)
@@ -107,7 +84,7 @@ static void every_fault_is_caught(void **state)
         const br_gemm_case gemm = case_of(context, &br_recipes[recipe], br_recipes[recipe].w);
         for (fault = 0; fault < FAULT_COUNT; fault++) {
             br_error error;
-            if (measure(&gemm, 1, (br_shape){12, 256, 20}, &(br_gemm_outcome){0}, &error) !=
+            if (measure(&gemm, 1, (br_shape){12, 256, 20}, &(double){0}, &error) !=
                 BITROOF_WRONG_RESULT)
                 fail_msg("%s passes with fault %d", gemm.recipe->name, fault);
             assert_non_null(strstr(error.message, gemm.recipe->name));
@@ -125,9 +102,9 @@ static void only_int8_sums_must_be_exact(void **state)
          recipe++) {
         br_gemm_case gemm = case_of(context, recipe, recipe->w);
         gemm.out_format = BITROOF_FP32;
-        assert_int_equal(
-            measure(&gemm, 1, (br_shape){12, 1024, 14}, &(br_gemm_outcome){0}, &(br_error){0}),
-            recipe->arithmetic == BR_ARITHMETIC_INT8 ? BITROOF_WRONG_RESULT : BITROOF_OK);
+        assert_int_equal(measure(&gemm, 1, (br_shape){12, 1024, 14}, &(double){0}, &(br_error){0}),
+                         recipe->arithmetic == BR_ARITHMETIC_INT8 ? BITROOF_WRONG_RESULT
+                                                                  : BITROOF_OK);
     }
     bitroof_context_destroy(context);
 }
@@ -159,7 +136,7 @@ static bitroof_status measure_format(bitroof_context *context, const br_scheme *
     const br_wide_matrix matrix = {NULL, 300, 544, BITROOF_FP32};
     br_quantize_job job = {dequantize, {1, {*scheme}}, .matrices = &matrix};
     br_seed_random(&inputs, 0);
-    return measure_step(context, &br_quantize_workload, &job, 1, sqnr_db, error);
+    return measure_step(context, &inputs, &br_quantize_workload, &job, 1, sqnr_db, error);
 }
 
 static void one_wrong_bit_of_a_format_is_caught(void **state)
@@ -214,13 +191,13 @@ static void the_noise_is_that_of_the_format(void **state)
         for (int recipe = 0; recipe < BR_INFERENCE_RECIPE_COUNT; recipe++) {
             const br_gemm_case gemm =
                 case_of(on->context, &br_recipes[recipe], br_recipes[recipe].w);
-            br_gemm_outcome outcome;
+            double sqnr_db;
             br_error error;
             if (br_check_recipe_device(gemm.recipe, &on->context->device, &error) != BITROOF_OK)
                 continue;
-            if (measure(&gemm, 1, (br_shape){8, 256, 48}, &outcome, &error) != BITROOF_OK)
+            if (measure(&gemm, 1, (br_shape){8, 256, 48}, &sqnr_db, &error) != BITROOF_OK)
                 fail_msg("%s: %s", on->name, error.message);
-            assert_in_range(outcome.sqnr_db, expected_db[recipe][0], expected_db[recipe][1]);
+            assert_in_range(sqnr_db, expected_db[recipe][0], expected_db[recipe][1]);
         }
     }
 }
@@ -255,7 +232,7 @@ static void any_mix_of_options_passes_as_each_would_alone(void **state)
     for (int round = 0; round < 3; round++) {
         const br_shape shape = {1 + random_below(9), 128, round ? 1 + random_below(40) : 131};
         br_gemm_case cases[COUNT];
-        br_gemm_outcome together[COUNT], alone;
+        double together[COUNT], alone;
         br_error error;
         for (int i = 0; i < COUNT; i++)
             cases[i] = random_case(context, &br_recipes[i % BR_INFERENCE_RECIPE_COUNT]);
@@ -263,7 +240,7 @@ static void any_mix_of_options_passes_as_each_would_alone(void **state)
             fail_msg("%s", error.message);
         for (int i = 0; i < COUNT; i++) {
             assert_int_equal(measure(&cases[i], 1, shape, &alone, &error), BITROOF_OK);
-            assert_true(alone.sqnr_db == together[i].sqnr_db);
+            assert_true(alone == together[i]);
         }
     }
     bitroof_context_destroy(context);

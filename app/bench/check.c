@@ -1,18 +1,16 @@
 #include "bench/check.h"
 
+#include "bench/device_memory.h"
+
 #include <bitroof/quantize.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 bitroof_status br_fetch_amax(bitroof_context *context, const bitroof_matrix *matrix, float *amax)
 {
-    void *on_device;
-    BR_TRY(br_device_allocate(context, sizeof *amax, &on_device));
-    bitroof_status status = bitroof_amax(context, matrix, on_device);
-    if (status == BITROOF_OK)
-        status = br_device_copy(context, amax, on_device, sizeof *amax);
-    br_device_release(context, on_device);
-    return status;
+    g_auto(br_device_memory) memory = {.context = context};
+    float *on_device = br_take_memory(&memory, sizeof *amax);
+    BR_TRY(memory.status);
+    BR_TRY(bitroof_amax(context, matrix, on_device));
+    return br_device_copy(context, amax, on_device, sizeof *amax);
 }
 
 bitroof_status br_check_written(bitroof_context *context, const char *name, const br_view *result)
@@ -32,10 +30,9 @@ bitroof_status br_blame_kernel(bitroof_context *context, bitroof_status status, 
 {
     if (status != BITROOF_WRONG_RESULT)
         return status;
-    char kernel[96];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(kernel, sizeof kernel, format, arguments);
+    g_autofree char *kernel = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     br_error_prefix(br_error_of(context), "%s on %s is wrong", kernel, br_device_of(context)->isa);
     return status;

@@ -2,7 +2,6 @@
 #ifndef BR_BENCH_CHECK_H
 #define BR_BENCH_CHECK_H
 
-#include "core/backend.h"
 #include "private.h"
 
 /* Waits for the amax of a wide matrix. An output starts as NaN, which its amax keeps. */

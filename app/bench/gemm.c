@@ -1,53 +1,30 @@
 #include "bench/gemm.h"
 
 #include "bench/check.h"
+#include "report/rows/bench.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 /* Staging for the inputs, the check's samples and the kernels' scratch. */
 #define WORKING_BYTES (64 * BR_MIB)
 
-typedef struct gemm_run {
-    const br_gemm_job *job;
-    const br_gemm_case *gemm;
-    void *buffers[BR_GEMM_BUFFER_COUNT];
-    double sqnr_db;
-} gemm_run;
+enum { MAX_REPEATS = 1000 };
 
-struct br_gemm_job {
-    br_gemm_group group;
-    const br_random *random;
-    void *wide[BR_OPERAND_COUNT]; /* in bf16: what every quantized operand starts from */
-    gemm_run runs[];
-};
-
-static bitroof_status run_case(void *user, void *const *buffers)
+static br_shape shape_of(const br_step *step)
 {
-    const gemm_run *run = user;
-    return br_run_gemm(run->job->group.shape, run->gemm, buffers);
+    const br_gemm_job *job = step->user;
+    return job->layers[step->subject].shape;
 }
 
-static bitroof_status check_case(void *user, void *const *buffers)
+/* A case's state is its variant, with its context. */
+static br_gemm_case *gemm_of(const br_step *step, int index)
 {
-    gemm_run *run = user;
-    const br_gemm_case *gemm = run->gemm;
-    const br_gemm_matrices matrices = br_gemm_matrices_in(run->job->group.shape, gemm, buffers);
-    const bitroof_status status = br_check_gemm(gemm->context, &matrices, run->job->random,
-                                                br_gemm_sum_error(gemm), &run->sqnr_db);
-    return br_blame_kernel(gemm->context, status, "the %s GEMM", gemm->recipe->name);
+    return step->cases[index].state;
 }
 
-/* Without addresses. */
-static br_candidate candidate_for(br_shape shape, const br_gemm_case *gemm)
+static char *name_step(const br_step *step)
 {
-    br_candidate candidate = {.context = gemm->context,
-                              .cache = gemm->cache,
-                              .buffer_count = BR_GEMM_BUFFER_COUNT,
-                              .run = run_case,
-                              .check = check_case};
-    for (int i = 0; i < BR_GEMM_BUFFER_COUNT; i++)
-        candidate.buffers[i] = br_gemm_buffer(shape, gemm, i);
-    return candidate;
+    return br_name_shape(shape_of(step));
 }
 
 static bool same_contents(const br_gemm_case *a, const br_gemm_case *b, int buffer)
@@ -58,155 +35,277 @@ static bool same_contents(const br_gemm_case *a, const br_gemm_case *b, int buff
                           &b->schemes[buffer / BR_OPERAND_PART_COUNT]);
 }
 
-/* Cases share the buffers whose contents are the same, and the first of them owns those. A bf16
- * operand is the job's, and gives -1. */
-static int owner_of(const br_gemm_group *group, int index, int buffer)
+/* Cases share the buffers whose contents are the same, and the first of them owns those. An operand
+ * in bf16 is the step's, and gives -1. */
+static int owner_of(const br_step *step, int index, int buffer)
 {
-    const br_gemm_case *gemm = &group->cases[index];
+    const br_gemm_case *gemm = gemm_of(step, index);
     if (buffer < BR_GEMM_Y &&
         (buffer % BR_OPERAND_PART_COUNT == BR_OPERAND_BEFORE_CAST ||
          gemm->schemes[buffer / BR_OPERAND_PART_COUNT].format == BITROOF_BF16))
         return -1;
     int owner = 0;
-    while (!same_contents(&group->cases[owner], gemm, buffer))
+    while (!same_contents(gemm_of(step, owner), gemm, buffer))
         owner++;
     return owner;
 }
 
-/* 0 where every case is fp32. */
-static int64_t wide_count(const br_gemm_group *group, int tensor)
+static int64_t element_count(br_shape shape, int tensor)
 {
-    for (int i = 0; i < group->count; i++)
-        if (group->cases[i].schemes[tensor].format != BITROOF_FP32)
-            return br_size_product(tensor == BR_TENSOR_X ? group->shape.m : group->shape.n,
-                                   group->shape.k);
-    return 0;
+    return br_size_product(tensor == BR_TENSOR_X ? shape.m : shape.n, shape.k);
 }
 
-int64_t br_gemm_bytes(const br_gemm_group *group)
+/* Every quantized operand starts from one in bf16. Only fp32 cases need none. */
+static void *take_bf16_operand(br_step *step, int tensor)
 {
-    int64_t bytes = WORKING_BYTES;
-    for (int tensor = 0; tensor < BR_OPERAND_COUNT; tensor++)
-        bytes = br_size_sum(bytes, br_size_product(wide_count(group, tensor), sizeof(uint16_t)));
-    for (int i = 0; i < group->count; i++) {
-        const br_candidate candidate = candidate_for(group->shape, &group->cases[i]);
-        bytes = br_size_sum(bytes, br_measure_bytes(&candidate, 1, group->options));
-        for (int buffer = 0; buffer < BR_GEMM_BUFFER_COUNT; buffer++)
-            if (owner_of(group, i, buffer) == i)
-                bytes = br_size_sum(bytes, candidate.buffers[buffer].bytes);
+    for (int i = 0; i < step->count; i++)
+        if (gemm_of(step, i)->schemes[tensor].format != BITROOF_FP32)
+            return br_take_memory(
+                &step->memory,
+                br_size_product(element_count(shape_of(step), tensor), sizeof(uint16_t)));
+    return NULL;
+}
+
+static void lay_out(br_step *step)
+{
+    const br_gemm_job *job = step->user;
+    for (int i = 0; i < step->count; i++) {
+        *gemm_of(step, i) = job->variants[step->cases[i].variant];
+        gemm_of(step, i)->context = step->cases[i].context;
+        step->cases[i].cost = br_gemm_cost(shape_of(step), gemm_of(step, i));
     }
-    return bytes;
+    void *bf16[BR_OPERAND_COUNT];
+    for (int tensor = 0; tensor < BR_OPERAND_COUNT; tensor++)
+        bf16[tensor] = take_bf16_operand(step, tensor);
+    for (int i = 0; i < step->count; i++) {
+        step->candidates[i].buffer_count = BR_GEMM_BUFFER_COUNT;
+        for (int index = 0; index < BR_GEMM_BUFFER_COUNT; index++) {
+            const int owner = owner_of(step, i, index);
+            br_buffer *buffer = &step->candidates[i].buffers[index];
+            *buffer = br_gemm_buffer(shape_of(step), gemm_of(step, i), index);
+            buffer->data = owner < 0    ? bf16[index / BR_OPERAND_PART_COUNT]
+                           : owner == i ? br_take_memory(&step->memory, buffer->bytes)
+                                        : step->candidates[owner].buffers[index].data;
+        }
+    }
+    br_count_memory(&step->memory, WORKING_BYTES);
 }
 
-/* The last case has the best instruction set and the most threads, as the flags are usually given.
- */
-static bitroof_context *builder(const br_gemm_job *job)
+static bitroof_status fill_own_inputs(const br_step *step, int index)
 {
-    return job->group.cases[job->group.count - 1].context;
-}
-
-static bitroof_status fill_inputs(const br_gemm_job *job, int index)
-{
-    const br_shape shape = job->group.shape;
-    void *const *buffers = job->runs[index].buffers;
-    br_gemm_case gemm = job->group.cases[index];
-    gemm.context = builder(job);
+    const br_shape shape = shape_of(step);
+    const br_addresses buffers = br_addresses_of(&step->candidates[index]);
+    br_gemm_case gemm = *gemm_of(step, index);
+    gemm.context = step->builder;
     for (int tensor = 0; tensor < BR_OPERAND_COUNT; tensor++) {
         const int codes = br_gemm_part(tensor, BR_OPERAND_CODES);
-        if (owner_of(&job->group, index, codes) != index)
+        if (owner_of(step, index, codes) != index)
             continue;
         BR_TRY(gemm.schemes[tensor].scale_format
-                   ? br_prepare_operand(shape, &gemm, tensor, buffers)
-                   : br_fill_random(gemm.context, job->random, tensor, buffers[codes],
-                                    gemm.schemes[tensor].format,
-                                    (tensor == BR_TENSOR_X ? shape.m : shape.n) * shape.k));
+                   ? br_prepare_operand(shape, &gemm, tensor, buffers.of)
+                   : br_fill_random(gemm.context, step->rig->random, tensor, buffers.of[codes],
+                                    gemm.schemes[tensor].format, element_count(shape, tensor)));
     }
-    if (!gemm.has_bias || owner_of(&job->group, index, BR_GEMM_BIAS) != index)
+    if (!gemm.has_bias || owner_of(step, index, BR_GEMM_BIAS) != index)
         return BITROOF_OK;
-    return br_fill_random(gemm.context, job->random, BR_TENSOR_BIAS, buffers[BR_GEMM_BIAS],
+    return br_fill_random(gemm.context, step->rig->random, BR_TENSOR_BIAS, buffers.of[BR_GEMM_BIAS],
                           gemm.out_format, shape.n);
 }
 
-static bitroof_status build_case(br_gemm_job *job, int index, br_candidate *candidate)
+static bitroof_status build(br_step *step)
 {
-    bitroof_context *context = builder(job);
-    gemm_run *run = &job->runs[index];
-    *run = (gemm_run){.job = job, .gemm = &job->group.cases[index]};
-    *candidate = candidate_for(job->group.shape, run->gemm);
-    candidate->user = run;
-    for (int i = 0; i < BR_GEMM_BUFFER_COUNT; i++) {
-        const int owner = owner_of(&job->group, index, i);
-        if (owner != index)
-            run->buffers[i] =
-                owner < 0 ? job->wide[i / BR_OPERAND_PART_COUNT] : job->runs[owner].buffers[i];
-        else if (candidate->buffers[i].bytes)
-            BR_TRY(br_device_allocate(context, candidate->buffers[i].bytes, &run->buffers[i]));
-        candidate->buffers[i].data = run->buffers[i];
-    }
-    return fill_inputs(job, index);
-}
-
-static bitroof_status build_job(br_gemm_job *job, br_candidate *candidates)
-{
-    bitroof_context *context = builder(job);
     for (int tensor = 0; tensor < BR_OPERAND_COUNT; tensor++) {
-        const int64_t count = wide_count(&job->group, tensor);
-        if (count == 0)
-            continue;
-        BR_TRY(br_device_allocate(context, count * (int64_t)sizeof(uint16_t), &job->wide[tensor]));
-        BR_TRY(
-            br_fill_random(context, job->random, tensor, job->wide[tensor], BITROOF_BF16, count));
+        void *bf16 = step->candidates[0].buffers[br_gemm_part(tensor, BR_OPERAND_BEFORE_CAST)].data;
+        if (bf16)
+            BR_TRY(br_fill_random(step->builder, step->rig->random, tensor, bf16, BITROOF_BF16,
+                                  element_count(shape_of(step), tensor)));
     }
-    for (int i = 0; i < job->group.count; i++)
-        BR_TRY(build_case(job, i, &candidates[i]));
+    for (int i = 0; i < step->count; i++)
+        BR_TRY(fill_own_inputs(step, i));
     return BITROOF_OK;
 }
 
-bitroof_status br_build_gemms(const br_gemm_group *group, const br_random *random,
-                              br_gemm_job **job, br_candidate *candidates, br_error *error)
+static bitroof_status run_case(void *user, void *const *buffers)
 {
-    *job = NULL;
-    BR_TRY(br_check_memory(group->cases[0].context, br_gemm_bytes(group), error));
-    *job = calloc(1, sizeof **job + (size_t)group->count * sizeof(gemm_run));
-    if (!*job)
-        return br_no_memory(error);
-    (*job)->group = *group;
-    (*job)->random = random;
-    const bitroof_status status = build_job(*job, candidates);
-    if (status != BITROOF_OK)
-        *error = builder(*job)->error;
-    return status;
+    const br_case *each = user;
+    return br_run_gemm(shape_of(each->step), each->state, buffers);
 }
 
-void br_free_gemms(br_gemm_job *job)
+static bitroof_status check_case(void *user, void *const *buffers)
 {
-    if (!job)
-        return;
-    bitroof_context *context = builder(job);
-    for (int i = 0; i < job->group.count; i++)
-        for (int buffer = 0; buffer < BR_GEMM_BUFFER_COUNT; buffer++)
-            if (owner_of(&job->group, i, buffer) == i)
-                br_device_release(context, job->runs[i].buffers[buffer]);
-    for (int tensor = 0; tensor < BR_OPERAND_COUNT; tensor++)
-        br_device_release(context, job->wide[tensor]);
-    free(job);
+    br_case *each = user;
+    const br_gemm_case *gemm = each->state;
+    const br_gemm_matrices matrices = br_gemm_matrices_in(shape_of(each->step), gemm, buffers);
+    const bitroof_status status = br_check_gemm(gemm->context, &matrices, each->step->rig->random,
+                                                br_gemm_sum_error(gemm), &each->sqnr_db);
+    return br_blame_kernel(gemm->context, status, "the %s GEMM", gemm->recipe->name);
 }
 
-bitroof_status br_measure_gemms(const br_gemm_group *group, const br_random *random,
-                                br_gemm_outcome *outcomes, br_error *error)
+/* NaN where bf16 is not among the kernels. */
+static double speedup_of(const br_case *measured)
 {
-    br_gemm_job *job = NULL;
-    br_candidate *candidates = calloc((size_t)group->count, sizeof *candidates);
-    br_timing *timings = calloc((size_t)group->count, sizeof *timings);
-    bitroof_status status = candidates && timings
-                                ? br_build_gemms(group, random, &job, candidates, error)
-                                : br_no_memory(error);
-    if (status == BITROOF_OK)
-        status = br_measure(candidates, group->count, group->options, timings, error);
-    for (int i = 0; i < group->count && status == BITROOF_OK; i++)
-        outcomes[i] = (br_gemm_outcome){timings[i], job->runs[i].sqnr_db};
-    br_free_gemms(job);
-    free(candidates);
-    free(timings);
-    return status;
+    const br_step *step = measured->step;
+    for (int i = 0; i < step->count; i++)
+        if (gemm_of(step, i)->recipe == &br_recipes[BR_RECIPE_BF16] &&
+            step->cases[i].setting == measured->setting)
+            return step->cases[i].timing.time_s.median / measured->timing.time_s.median;
+    return NAN;
+}
+
+/* The items are the repeats of each layer. */
+static void put_row(void *user, int64_t item, const br_case *measured, br_table *table)
+{
+    const br_gemm_job *job = user;
+    const br_gemm_case *gemm = measured->state;
+    const br_gemm_row row = {.out_dtype = br_format_of(gemm->out_format)->name,
+                             .bias = gemm->has_bias,
+                             .bench_quantize = gemm->casts[BR_TENSOR_X],
+                             .quantize_weights = gemm->casts[BR_TENSOR_W],
+                             .fast_accum = gemm->fast_accum,
+                             .repeat = item % job->repeats + 1,
+                             .speedup = speedup_of(measured),
+                             .sqnr_db = measured->sqnr_db};
+    g_autofree char *repeat = g_strdup_printf(" repeat=%" PRId64, row.repeat);
+    g_autofree char *variant = g_strconcat(
+        br_label_options(&gemm->schemes[BR_TENSOR_W]).text, " out_dtype=", row.out_dtype,
+        row.bias ? " bias" : "", row.bench_quantize ? " bench_quantize" : "",
+        row.quantize_weights ? " quantize_weights" : "", row.fast_accum ? " fast_accum" : "", NULL);
+    br_put_layer_subject(table, "gemm", gemm->recipe->name, variant,
+                         &job->layers[item / job->repeats], job->repeats > 1 ? repeat : "",
+                         measured);
+    br_put_options(table, &gemm->schemes[BR_TENSOR_W]);
+    br_gemm_row_put(table, &row);
+    br_put_timing(table, measured->setting, &measured->cost, &measured->timing);
+}
+
+const br_workload br_gemm_workload = {.case_bytes = sizeof(br_gemm_case),
+                                      .name = name_step,
+                                      .lay_out = lay_out,
+                                      .build = build,
+                                      .run = run_case,
+                                      .check = check_case,
+                                      .put_row = put_row};
+
+/* A kernel that the device or some of the layers do not suit is an error if it was asked for by
+ * name. Otherwise it gets a caveat. */
+static bitroof_status check_suited(const br_rig *rig, const br_layers *layers,
+                                   const br_recipe *recipe, bool is_named, bool *runs)
+{
+    br_error why;
+    const bitroof_status status = br_check_recipe_device(recipe, br_rig_device(rig), &why);
+    if (status != BITROOF_OK && is_named)
+        return br_fail(rig->error, status, "--kernels: %s", why.message);
+    int64_t unsuited = status == BITROOF_OK ? 0 : layers->count;
+    for (int64_t i = 0; i < layers->count && status == BITROOF_OK; i++) {
+        const int64_t k = layers->items[i].shape.k;
+        unsuited += br_check_recipe_depth(recipe, k, &why) != BITROOF_OK;
+        if (unsuited && is_named)
+            return br_invalid(rig->error, "--kernels: %s, and a shape has K = %" PRId64,
+                              why.message, k);
+    }
+    *runs = unsuited < layers->count;
+    if (!*runs)
+        br_caveat("%s, so it is skipped", why.message);
+    else if (unsuited)
+        br_caveat("%s, so it skips %" PRId64 " of the %" PRId64 " shapes", why.message, unsuited,
+                  layers->count);
+    return BITROOF_OK;
+}
+
+/* A variant for each value of the kernel's options. */
+static void add_kernel(const br_rig *rig, const br_recipe *recipe, const br_format_options *formats,
+                       const br_gemm_options *options, GArray *variants)
+{
+    br_scheme w = *recipe->w;
+    w.options = br_recipe_options(recipe);
+    br_scheme_list schemes = {0};
+    br_add_scheme_variants(w, formats, &schemes);
+    for (int i = 0; i < schemes.count; i++) {
+        br_gemm_case gemm = br_make_gemm_case(recipe, &schemes.items[i],
+                                              options->bench_quantize || options->quantize_weights,
+                                              options->quantize_weights);
+        if (options->out_dtype >= 0)
+            gemm.out_format = (bitroof_format)(BITROOF_FP32 + options->out_dtype);
+        gemm.has_bias = options->bias;
+        gemm.fast_accum = br_accumulates_fast(rig, recipe);
+        g_array_append_val(variants, gemm);
+    }
+}
+
+static bitroof_status refuse_unused(const br_format_options *formats,
+                                    const br_gemm_options *options, const GArray *variants,
+                                    br_error *error)
+{
+    unsigned taken = 0;
+    bool casts = false;
+    for (guint i = 0; i < variants->len; i++) {
+        const br_gemm_case *gemm = &g_array_index(variants, br_gemm_case, i);
+        taken |= br_recipe_options(gemm->recipe);
+        casts |= gemm->casts[BR_TENSOR_X] || gemm->casts[BR_TENSOR_W];
+    }
+    if (!casts && options->quantize_weights)
+        return br_invalid(error, "--quantize-weights needs a quantized recipe among --kernels");
+    if (!casts && options->bench_quantize)
+        return br_invalid(error, "--bench-quantize needs a quantized recipe among "
+                                 "--kernels, other than a weight-only one");
+    return br_refuse_other_options(formats, taken, "these kernels", error);
+}
+
+static bitroof_status list_variants(const br_rig *rig, const br_layers *layers,
+                                    const br_format_options *formats,
+                                    const br_gemm_options *options, GArray *variants)
+{
+    const br_list *named = &options->kernels;
+    const int count = named->count ? named->count : BR_INFERENCE_RECIPE_COUNT - BR_RECIPE_BF16;
+    for (int i = 0; i < count; i++) {
+        const br_recipe *recipe = &br_recipes[named->count ? named->items[i] : BR_RECIPE_BF16 + i];
+        bool runs = false;
+        BR_TRY(check_suited(rig, layers, recipe, named->count > 0, &runs));
+        if (runs)
+            add_kernel(rig, recipe, formats, options, variants);
+    }
+    return refuse_unused(formats, options, variants, rig->error);
+}
+
+/* Layers of one shape share their measurements. A variant is left out where K does not suit it. */
+static void list_item(br_sweep *sweep, const br_gemm_job *job, int variants, int64_t item)
+{
+    const br_shape shape = job->layers[item / job->repeats].shape;
+    const int64_t step =
+        br_add_step_once(sweep, item / job->repeats, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64,
+                         shape.m, shape.k, shape.n, item % job->repeats);
+    br_error ignored;
+    for (int i = 0; i < variants; i++)
+        if (br_check_recipe_depth(job->variants[i].recipe, shape.k, &ignored) == BITROOF_OK)
+            br_add_variant_to(sweep, step, i);
+    br_list_rows(sweep, step, item);
+}
+
+bitroof_status br_bench_gemm(br_run *run, const br_sweep_options *sweep_options,
+                             const br_shape_options *shapes, const br_format_options *formats,
+                             const br_gemm_options *options)
+{
+    static const br_shape_defaults cpu_defaults = {"1,16", "1,16,256", "4096", "4096"},
+                                   gpu_defaults = {"1,16,256,4096", "1,16,256,4096,16384", "4096",
+                                                   "4096"};
+    br_gemm_job job = {.repeats = options->repeats};
+    g_auto(br_layers) layers = {0};
+    g_autoptr(GArray) variants = g_array_new(false, false, sizeof(br_gemm_case));
+    g_auto(br_sweep) sweep = {
+        .workload = &br_gemm_workload, .user = &job, .resuming.files_only_list_rows = true};
+    BR_TRY(br_open_sweep(run, sweep_options, &sweep));
+    if (options->repeats > MAX_REPEATS)
+        return br_invalid(&run->error, "--num-iters: the limit is %d", MAX_REPEATS);
+    BR_TRY(br_select_layers(shapes, br_rig_is_gpu(&sweep.rig) ? &gpu_defaults : &cpu_defaults,
+                            &layers, &run->error));
+    BR_TRY(list_variants(&sweep.rig, &layers, formats, options, variants));
+    job.layers = layers.items;
+    job.variants = &g_array_index(variants, br_gemm_case, 0);
+    for (int64_t item = 0; item < layers.count * job.repeats; item++)
+        list_item(&sweep, &job, (int)variants->len, item);
+    br_set_sweep_title(&sweep, "GEMM%s%s, measured", options->bias ? " and bias" : "",
+                       options->quantize_weights ? " with both operands' casts"
+                       : options->bench_quantize ? " with the activation's cast"
+                                                 : "");
+    return br_run_sweep(&sweep);
 }

@@ -1,33 +1,30 @@
-/* The GEMM workload: one shape, computed in several ways at once. */
+/* bench gemm. A step is one shape, and its variants are the kernels, each with its options. */
 #ifndef BR_BENCH_GEMM_H
 #define BR_BENCH_GEMM_H
 
 #include "bench/gemm_case.h"
+#include "bench/sweep.h"
+#include "catalog/formats.h"
+#include "catalog/shapes.h"
 
-typedef struct br_gemm_outcome {
-    br_timing timing;
-    double sqnr_db;
-} br_gemm_outcome;
+typedef struct br_gemm_options {
+    br_list kernels; /* indices of br_recipes. None is all from bf16 on */
+    bool bench_quantize, quantize_weights, bias;
+    int out_dtype;   /* an index of br_dtype_names, or -1 for each kernel's own */
+    int64_t repeats; /* independent measurements of each shape */
+} br_gemm_options;
 
-typedef struct br_gemm_group {
-    br_shape shape;
-    const br_gemm_case *cases;
-    int count;
-    const br_measure_options *options;
-} br_gemm_group;
+typedef struct br_gemm_job {
+    const br_layer *layers;
+    const br_gemm_case *variants; /* without a context */
+    int64_t repeats;
+} br_gemm_job;
 
-/* The memory that measuring the group takes on the device. */
-int64_t br_gemm_bytes(const br_gemm_group *group);
+/* Its user is a br_gemm_job. A step's subject is the number of a layer. */
+extern const br_workload br_gemm_workload;
 
-/* Builds the inputs, checks each case, and times them interleaved. */
-bitroof_status br_measure_gemms(const br_gemm_group *group, const br_random *random,
-                                br_gemm_outcome *outcomes, br_error *error);
-
-/* For a caller that times the cases among others: builds the inputs, and gives a candidate for each
- * case. The cases and `random` must outlive the job. Free it even after a failure. */
-typedef struct br_gemm_job br_gemm_job;
-bitroof_status br_build_gemms(const br_gemm_group *group, const br_random *random,
-                              br_gemm_job **job, br_candidate *candidates, br_error *error);
-void br_free_gemms(br_gemm_job *job);
+bitroof_status br_bench_gemm(br_run *run, const br_sweep_options *sweep_options,
+                             const br_shape_options *shapes, const br_format_options *formats,
+                             const br_gemm_options *options);
 
 #endif

@@ -5,7 +5,6 @@
 #include "bench/gemm_check.h"
 #include "catalog/recipe.h"
 #include "catalog/shape.h"
-#include "core/backend.h"
 #include "private.h"
 
 enum { BR_OPERAND_COUNT = 2 }; /* BR_TENSOR_X and BR_TENSOR_W */
@@ -17,7 +16,6 @@ typedef struct br_gemm_case {
     bool casts[BR_OPERAND_COUNT]; /* quantizing the operand from bf16 is timed too */
     bitroof_format out_format;    /* and the bias's */
     bool has_bias, fast_accum;
-    br_cache_mode cache;
 } br_gemm_case;
 
 /* `w` is the recipe's own scheme, or a copy with other options. Only a quantized operand is cast.

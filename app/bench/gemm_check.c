@@ -1,9 +1,8 @@
 #include "bench/gemm_check.h"
 
-#include "core/backend.h"
+#include <glib.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { X_SAMPLES = 8, W_SAMPLES = 512, PIECE = 16384, NARROWEST_BLOCK = 16, SCAN_BYTES = 1 << 20 };
 
@@ -98,9 +97,7 @@ static bitroof_status fetch_scales(checker *c, int tensor)
                                               ? br_swizzled_count(rows, grid->cols)
                                               : rows * grid->cols);
     grid->tensor_scale = 1;
-    grid->scales = malloc((size_t)bytes);
-    if (!grid->scales)
-        return br_no_memory(br_error_of(c->context));
+    grid->scales = g_malloc((gsize)bytes);
     if (matrix->tensor_scale)
         BR_TRY(br_device_copy(c->context, &grid->tensor_scale, matrix->tensor_scale,
                               sizeof grid->tensor_scale));
@@ -252,9 +249,7 @@ static bitroof_status check_all_written(checker *c)
 bitroof_status br_check_gemm(bitroof_context *context, const br_gemm_matrices *matrices,
                              const br_random *random, double sum_error, double *sqnr_db)
 {
-    checker *c = calloc(1, sizeof *c);
-    if (!c)
-        return br_no_memory(br_error_of(context));
+    g_autofree checker *c = g_new0(checker, 1);
     c->context = context;
     c->matrices = matrices;
     c->random = random;
@@ -265,8 +260,7 @@ bitroof_status br_check_gemm(bitroof_context *context, const br_gemm_matrices *m
         status = sum_samples(c);
     if (status == BITROOF_OK)
         status = compare_samples(c, sum_error, sqnr_db);
-    free(c->grids[BR_TENSOR_X].scales);
-    free(c->grids[BR_TENSOR_W].scales);
-    free(c);
+    g_free(c->grids[BR_TENSOR_X].scales);
+    g_free(c->grids[BR_TENSOR_W].scales);
     return status;
 }

@@ -28,15 +28,22 @@ bitroof_status br_check_training_case(const br_layer_case *layer, br_error *erro
     return BITROOF_OK;
 }
 
-static br_linear_case linear_case_of(const br_layer_run *run)
+static bitroof_linear_options options_of(const br_layer_run *run)
 {
-    br_linear_case linear = {.context = run->context, .cache = run->cache};
-    bitroof_linear_options_init(&linear.options, sizeof linear.options);
-    linear.options.recipe = run->recipe->trains_as;
+    bitroof_linear_options options;
+    bitroof_linear_options_init(&options, sizeof options);
+    options.recipe = run->recipe->trains_as;
     for (int tensor = 0; run->recipe->static_tensor_scale && tensor < BR_SCALERS; tensor++)
-        linear.options.scaling_type[tensor] = BITROOF_SCALING_DELAYED;
-    linear.options.fast_accum = run->fast_accum;
-    return linear;
+        options.scaling_type[tensor] = BITROOF_SCALING_DELAYED;
+    options.fast_accum = run->fast_accum;
+    return options;
+}
+
+static br_linear_memory memory_of(const br_layer_group *group, int run)
+{
+    const br_shape shape = group->layer.shape;
+    return br_linear_memory_of(group->runs[run].context, group->runs[run].recipe->trains_as,
+                               shape.m, shape.k, shape.n);
 }
 
 /* Runs the pass that computes one of the linear's tensors, or leaves it to its cast. */
@@ -46,7 +53,7 @@ static bitroof_status produce_or_defer(step_call *call, br_pass pass, int tensor
     if (!call->fuses || !br_has_pass(&call->job->group->layer, pass))
         return br_run_pass(call->run->context, call->job, pass, buffers);
     call->productions[tensor] = br_production_of(call->job, pass, buffers);
-    call->linear->productions[tensor] = &call->productions[tensor];
+    br_defer_production(call->linear, tensor, &call->productions[tensor]);
     return BITROOF_OK;
 }
 
@@ -58,8 +65,8 @@ static bitroof_status run_step(void *user, void *const *buffers)
     for (int i = 0; i < BR_COUNT(m); i++)
         m[i] = br_layer_matrix(&call->job->group->layer, i, buffers);
     BR_TRY(produce_or_defer(call, BR_PASS_BEFORE, BITROOF_LINEAR_X, buffers));
-    BR_TRY(br_forward_lending(call->linear, (br_reserve){buffers[SAVED], call->saved_bytes},
-                              &m[BR_LAYER_X], &m[BR_LAYER_W], &m[BR_LAYER_Y]));
+    BR_TRY(br_forward_lending(call->linear, buffers[SAVED], call->saved_bytes, &m[BR_LAYER_X],
+                              &m[BR_LAYER_W], &m[BR_LAYER_Y]));
     BR_TRY(br_run_pass(context, call->job, BR_PASS_AFTER, buffers));
     BR_TRY(produce_or_defer(call, BR_PASS_AFTER_BACKWARD, BITROOF_LINEAR_DY, buffers));
     BR_TRY(bitroof_linear_backward(context, call->linear, &m[BR_LAYER_DY], &m[BR_LAYER_DX],
@@ -75,8 +82,8 @@ static bitroof_status check_results(step_call *call, void *const *buffers)
         BR_TRY(br_check_pass(context, call->job, pass, buffers));
     br_linear_inputs inputs = {.shape = call->job->group->layer.shape,
                                .random = &call->job->random};
-    BR_TRY(br_check_linear(context, &call->linear->options, &inputs, buffers + BR_LAYER_Y,
-                           call->sqnr_db));
+    const bitroof_linear_options options = options_of(call->run);
+    BR_TRY(br_check_linear(context, &options, &inputs, buffers + BR_LAYER_Y, call->sqnr_db));
     return br_check_pass(context, call->job, BR_PASS_BEFORE_BACKWARD, buffers);
 }
 
@@ -89,16 +96,14 @@ static bitroof_status check_step(void *user, void *const *buffers)
 /* Without addresses. */
 static br_candidate candidate_for(const br_layer_group *group, int run)
 {
-    const br_linear_case linear = linear_case_of(&group->runs[run]);
-    br_candidate candidate = {.context = linear.context,
-                              .cache = linear.cache,
+    br_candidate candidate = {.context = group->runs[run].context,
+                              .cache = group->runs[run].cache,
                               .buffer_count = BUFFER_COUNT,
                               .run = run_step,
                               .check = check_step};
     for (int i = 0; i < SAVED; i++)
         candidate.buffers[i] = br_layer_buffer(&group->layer, i);
-    candidate.buffers[SAVED] =
-        (br_buffer){NULL, br_linear_saved_bytes(group->layer.shape, &linear), true};
+    candidate.buffers[SAVED] = (br_buffer){NULL, memory_of(group, run).saved_bytes, true};
     return candidate;
 }
 
@@ -110,12 +115,12 @@ static int candidates_of(const br_layer_group *group, int run)
 static bool span_cost(const br_layer_group *group, int run, br_span span, br_cost *cost)
 {
     const br_layer_case *layer = &group->layer;
-    const br_linear_case linear = linear_case_of(&group->runs[run]);
     const br_candidate candidate = candidate_for(group, run);
     const unsigned results = 1u << (layer->after ? BR_LAYER_Z : BR_LAYER_Y) |
                              1u << (layer->before ? BR_LAYER_DIN : BR_LAYER_DX) |
                              1u << BR_LAYER_DOTHER | 1u << BR_LAYER_DW;
-    *cost = br_with_traffic(br_linear_cost(layer->shape, &linear), &candidate, results);
+    *cost = br_with_traffic(br_linear_cost(layer->shape, group->runs[run].recipe->trains_as),
+                            &candidate, results);
     return span == BR_SPAN_WHOLE || (span == BR_SPAN_CAST_UNFUSED && candidates_of(group, run) > 1);
 }
 
@@ -132,12 +137,11 @@ static int64_t group_bytes(const br_layer_group *group)
 {
     int64_t bytes = most_saved_bytes(group), workspace = 0;
     for (int run = 0; run < group->count; run++) {
-        const br_linear_case linear = linear_case_of(&group->runs[run]);
         const br_candidate candidate = candidate_for(group, run);
         bytes = br_size_sum(bytes, br_size_product(br_measure_bytes(&candidate, 1, group->options),
                                                    candidates_of(group, run)));
-        workspace = br_max(workspace, br_linear_workspace_bytes(group->layer.shape, &linear));
-        if (run + 1 == group->count || group->runs[run + 1].context != linear.context)
+        workspace = br_max(workspace, memory_of(group, run).workspace_bytes);
+        if (run + 1 == group->count || group->runs[run + 1].context != group->runs[run].context)
             bytes = br_size_sum(bytes, workspace);
     }
     return bytes;
@@ -156,7 +160,6 @@ typedef struct session {
 static bitroof_status add_candidate(session *all, int run, bool fuses)
 {
     const br_layer_group *group = all->job->group;
-    const br_linear_case linear = linear_case_of(&group->runs[run]);
     br_candidate *candidate = &all->candidates[all->count];
     step_call *call = &all->calls[all->count++];
     *candidate = candidate_for(group, run);
@@ -167,7 +170,8 @@ static bitroof_status add_candidate(session *all, int run, bool fuses)
                         .run = &group->runs[run],
                         .fuses = fuses,
                         .saved_bytes = candidate->buffers[SAVED].bytes};
-    BR_TRY(bitroof_linear_create(linear.context, &call->linear, &linear.options));
+    const bitroof_linear_options options = options_of(call->run);
+    BR_TRY(bitroof_linear_create(group->runs[run].context, &call->linear, &options));
     if (!call->run->recipe->static_tensor_scale)
         return BITROOF_OK;
     /* A delayed layer's first step is a dynamic one, so it runs before the step that is checked. */

@@ -1,10 +1,9 @@
 #include "bench/linear.h"
 
 #include "bench/check.h"
-#include "catalog/scheme.h"
-#include "core/backend.h"
+#include "report/rows/bench.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 /* SAVED holds the codes that a layer keeps for its backward pass. A model has them once for each
  * layer, so they rotate. The other codes lie in the context's workspace, which all layers share. */
@@ -13,25 +12,27 @@ enum { X, W, DY, Y, DX, DW, SAVED, BUFFER_COUNT };
 /* Staging for the inputs, the check's samples and the kernels' scratch. */
 #define WORKING_BYTES (64 * BR_MIB)
 
-typedef struct linear_run {
-    const br_linear_case *linear;
-    br_linear_inputs *inputs;
+/* A case's state. */
+typedef struct training {
+    const bitroof_linear_options *options;
+    br_shape shape;
     bitroof_linear *layer;
-    br_linear_outcome *outcome;
-    int64_t saved_bytes;
-} linear_run;
+    double sqnr_db[BR_LINEAR_PRODUCTS];
+    br_step_parts parts;
+} training;
 
-typedef struct session {
-    const br_linear_group *group;
-    br_linear_inputs inputs;
-    void *buffers[BUFFER_COUNT];
-    linear_run *runs;
-    br_candidate *candidates;
-    br_timing *timings;
-    br_step_parts *parts;
-} session;
+static br_shape shape_of(const br_step *step)
+{
+    const br_linear_job *job = step->user;
+    return job->layers[step->subject].shape;
+}
 
-const char *br_linear_kernel_name(const bitroof_linear_options *options)
+static char *name_step(const br_step *step)
+{
+    return br_name_shape(shape_of(step));
+}
+
+static const char *kernel_name(const bitroof_linear_options *options)
 {
     return options->recipe == BITROOF_LINEAR_UNQUANTIZED ? "bf16"
                                                          : br_linear_recipes[options->recipe]->name;
@@ -50,196 +51,242 @@ static int64_t wide_bytes(br_shape shape, int buffer)
     return br_wide_bytes(matrix.format, matrix.rows, matrix.cols);
 }
 
-/* The tensors' buffers are numbered as the layer numbers them. */
-static int64_t code_bytes(br_shape shape, const br_linear_case *linear, int tensor, br_way way)
-{
-    const bitroof_matrix wide = matrix_in(shape, tensor, NULL);
-    br_arena arena = {0};
-    br_place_operand(br_linear_recipes[linear->options.recipe], tensor, way, &wide, &arena);
-    return arena.bytes;
-}
-
-int64_t br_linear_saved_bytes(br_shape shape, const br_linear_case *linear)
-{
-    return br_size_sum(code_bytes(shape, linear, X, BR_TURNED),
-                       code_bytes(shape, linear, W, BR_TURNED));
-}
-
-int64_t br_linear_workspace_bytes(br_shape shape, const br_linear_case *linear)
-{
-    br_arena backward = {NULL, br_size_sum(code_bytes(shape, linear, DY, BR_STRAIGHT),
-                                           code_bytes(shape, linear, DY, BR_TURNED))};
-    for (int tensor = X; tensor <= DY; tensor++) {
-        const bitroof_matrix turned = bitroof_transposed(matrix_in(shape, tensor, NULL));
-        if (code_bytes(shape, linear, tensor, BR_TURNED) == 0)
-            br_place_copy(br_device_of(linear->context), &turned, &backward);
-    }
-    return br_max(backward.bytes, br_size_sum(code_bytes(shape, linear, X, BR_STRAIGHT),
-                                              code_bytes(shape, linear, W, BR_STRAIGHT)));
-}
-
 /* Each gradient has the size of its tensor, and y that of dy. */
-br_cost br_linear_cost(br_shape shape, const br_linear_case *linear)
+br_cost br_linear_cost(br_shape shape, bitroof_linear_recipe recipe)
 {
+    const br_scheme *w = br_linear_recipes[recipe]->w;
     const int64_t bytes =
         br_size_sum(br_size_sum(wide_bytes(shape, X), wide_bytes(shape, W)), wide_bytes(shape, DY));
-    const bitroof_linear_recipe recipe = linear->options.recipe;
     return (br_cost){.read_bytes = bytes,
                      .written_bytes = bytes,
                      .flops = 6 * (double)shape.m * (double)shape.k * (double)shape.n,
-                     .arithmetic = br_linear_arithmetic(recipe),
-                     .block_scales = br_linear_is_mx(recipe)              ? BITROOF_E8M0
-                                     : recipe == BITROOF_LINEAR_BLOCKWISE ? BITROOF_FP32
-                                                                          : 0};
+                     .arithmetic = br_linear_recipes[recipe]->arithmetic,
+                     .block_scales = w->block_cols == BITROOF_WHOLE_AXIS ? 0 : w->scale_format};
 }
 
-bitroof_status br_forward_lending(bitroof_linear *layer, br_reserve saved, const bitroof_matrix *x,
-                                  const bitroof_matrix *w, const bitroof_matrix *y)
+/* All cases share one set of buffers. */
+static void lay_out(br_step *step)
 {
-    layer->saved = saved;
-    const bitroof_status status = bitroof_linear_forward(layer->context, layer, x, w, NULL, y);
-    layer->saved = (br_reserve){0};
-    return status;
+    const br_linear_job *job = step->user;
+    const br_shape shape = shape_of(step);
+    int64_t most_saved = 0, workspace = 0;
+    for (int i = 0; i < step->count; i++) {
+        br_case *each = &step->cases[i];
+        const bitroof_linear_options *options = &job->variants[each->variant];
+        const br_linear_memory needs =
+            br_linear_memory_of(each->context, options->recipe, shape.m, shape.k, shape.n);
+        *(training *)each->state = (training){.options = options, .shape = shape};
+        each->cost = br_linear_cost(shape, options->recipe);
+        each->candidate->buffer_count = BUFFER_COUNT;
+        each->candidate->buffers[SAVED].bytes = needs.saved_bytes;
+        step->seconds +=
+            BR_PARTS_SHARE * br_seconds_to_measure(step->rig, each->setting, &each->cost);
+        most_saved = br_max(most_saved, needs.saved_bytes);
+        workspace = br_max(workspace, needs.workspace_bytes);
+        if (i + 1 == step->count || each[1].context != each->context)
+            br_count_memory(&step->memory, workspace);
+    }
+    for (int buffer = 0; buffer < BUFFER_COUNT; buffer++) {
+        const int64_t bytes = buffer == SAVED ? most_saved : wide_bytes(shape, buffer);
+        void *data = br_take_memory(&step->memory, bytes);
+        for (int i = 0; i < step->count; i++) {
+            br_buffer *own = &step->candidates[i].buffers[buffer];
+            *own = (br_buffer){data, buffer == SAVED ? own->bytes : bytes, buffer >= Y};
+        }
+    }
+    br_count_memory(&step->memory, WORKING_BYTES);
 }
 
-static bitroof_status run_step(void *user, void *const *buffers)
+static bitroof_status build(br_step *step)
 {
-    const linear_run *run = user;
-    bitroof_context *context = run->linear->context;
+    br_linear_job *job = step->user;
+    job->inputs = (br_linear_inputs){.shape = shape_of(step), .random = step->rig->random};
+    for (int tensor = X; tensor <= DY; tensor++) {
+        const br_buffer *buffer = &step->candidates[0].buffers[tensor];
+        BR_TRY(br_fill_random(step->builder, step->rig->random, tensor, buffer->data, BITROOF_BF16,
+                              buffer->bytes / 2));
+    }
+    return BITROOF_OK;
+}
+
+static bitroof_status run_case(void *user, void *const *buffers)
+{
+    const br_case *each = user;
+    const training *own = each->state;
     bitroof_matrix m[SAVED];
     for (int i = 0; i < SAVED; i++)
-        m[i] = matrix_in(run->inputs->shape, i, buffers[i]);
-    BR_TRY(br_forward_lending(run->layer, (br_reserve){buffers[SAVED], run->saved_bytes}, &m[X],
-                              &m[W], &m[Y]));
-    BR_TRY(bitroof_linear_backward(context, run->layer, &m[DY], &m[DX], &m[DW], NULL));
-    return bitroof_linear_sync(context, run->layer, NULL);
+        m[i] = matrix_in(own->shape, i, buffers[i]);
+    BR_TRY(br_forward_lending(own->layer, buffers[SAVED], each->candidate->buffers[SAVED].bytes,
+                              &m[X], &m[W], &m[Y]));
+    BR_TRY(bitroof_linear_backward(each->context, own->layer, &m[DY], &m[DX], &m[DW], NULL));
+    return bitroof_linear_sync(each->context, own->layer, NULL);
 }
 
-static bitroof_status check_step(void *user, void *const *buffers)
+static bitroof_status check_case(void *user, void *const *buffers)
 {
-    const linear_run *run = user;
-    bitroof_context *context = run->linear->context;
-    const bitroof_status status = br_check_linear(context, &run->linear->options, run->inputs,
-                                                  buffers + Y, run->outcome->sqnr_db);
-    return br_blame_kernel(context, status, "the %s layer",
-                           br_linear_kernel_name(&run->linear->options));
-}
-
-static br_candidate candidate_for(br_shape shape, const br_linear_case *linear,
-                                  void *const *buffers)
-{
-    br_candidate candidate = {.context = linear->context,
-                              .cache = linear->cache,
-                              .buffer_count = BUFFER_COUNT,
-                              .run = run_step,
-                              .check = check_step};
-    for (int i = 0; i < BUFFER_COUNT; i++)
-        candidate.buffers[i] = (br_buffer){
-            buffers[i], i == SAVED ? br_linear_saved_bytes(shape, linear) : wide_bytes(shape, i),
-            i >= Y};
-    return candidate;
-}
-
-/* All cases share one set of originals. */
-static int64_t shared_bytes(const br_linear_group *group, int buffer)
-{
-    int64_t bytes = buffer == SAVED ? 0 : wide_bytes(group->shape, buffer);
-    for (int i = 0; i < group->count && buffer == SAVED; i++)
-        bytes = br_max(bytes, br_linear_saved_bytes(group->shape, &group->cases[i]));
-    return bytes;
-}
-
-int64_t br_linear_bytes(const br_linear_group *group)
-{
-    void *const none[BUFFER_COUNT] = {0};
-    int64_t bytes = WORKING_BYTES, workspace = 0;
-    for (int buffer = 0; buffer < BUFFER_COUNT; buffer++)
-        bytes = br_size_sum(bytes, shared_bytes(group, buffer));
-    for (int i = 0; i < group->count; i++) {
-        const br_linear_case *linear = &group->cases[i];
-        const br_candidate candidate = candidate_for(group->shape, linear, none);
-        bytes = br_size_sum(bytes, br_measure_bytes(&candidate, 1, group->options));
-        workspace = br_max(workspace, br_linear_workspace_bytes(group->shape, linear));
-        if (i + 1 == group->count || linear[1].context != linear->context)
-            bytes = br_size_sum(bytes, workspace);
-    }
-    return bytes;
-}
-
-static bitroof_status build_inputs(session *all, bitroof_context *context)
-{
-    for (int i = 0; i < BUFFER_COUNT; i++)
-        BR_TRY(br_device_allocate(context, shared_bytes(all->group, i), &all->buffers[i]));
-    for (int tensor = X; tensor <= DY; tensor++)
-        BR_TRY(br_fill_random(context, all->inputs.random, tensor, all->buffers[tensor],
-                              BITROOF_BF16, wide_bytes(all->group->shape, tensor) / 2));
-    return BITROOF_OK;
+    const br_case *each = user;
+    br_linear_job *job = each->step->user;
+    training *own = each->state;
+    const bitroof_status status =
+        br_check_linear(each->context, own->options, &job->inputs, buffers + Y, own->sqnr_db);
+    return br_blame_kernel(each->context, status, "the %s layer", kernel_name(own->options));
 }
 
 /* A delayed layer's first step is a dynamic one, so it runs before the step that is checked. */
-static bitroof_status start_case(session *all, int index, br_linear_outcome *outcome)
+static bitroof_status start_case(br_case *each)
 {
-    const br_linear_case *linear = &all->group->cases[index];
-    linear_run *run = &all->runs[index];
-    *run = (linear_run){linear, &all->inputs, NULL, outcome,
-                        br_linear_saved_bytes(all->group->shape, linear)};
-    all->candidates[index] = candidate_for(all->group->shape, linear, all->buffers);
-    all->candidates[index].user = run;
-    BR_TRY(bitroof_linear_create(linear->context, &run->layer, &linear->options));
-    BR_TRY(br_check_interrupt(all->group->options->keep_going, br_error_of(linear->context)));
-    for (int tensor = X; tensor <= DY; tensor++)
-        if (linear->options.scaling_type[tensor] == BITROOF_SCALING_DELAYED)
-            return run_step(run, all->buffers);
-    return BITROOF_OK;
+    training *own = each->state;
+    BR_TRY(bitroof_linear_create(each->context, &own->layer, own->options));
+    BR_TRY(br_check_interrupt(each->step->rig->options.keep_going, br_error_of(each->context)));
+    if (!br_uses_scaling(own->options, BITROOF_SCALING_DELAYED))
+        return BITROOF_OK;
+    return run_case(each, br_addresses_of(each->candidate).of);
 }
 
-static bitroof_status measure(session *all, br_linear_outcome *outcomes, br_error *error)
+static bitroof_status time_steps_and_parts(br_step *step)
 {
-    const br_linear_group *group = all->group;
-    bitroof_context *context = group->cases[group->count - 1].context;
-    bitroof_status status = build_inputs(all, context);
-    for (int i = 0; i < group->count && status == BITROOF_OK; i++) {
-        context = group->cases[i].context;
-        status = start_case(all, i, &outcomes[i]);
-    }
-    if (status != BITROOF_OK) {
-        *error = *br_error_of(context);
-        return status;
-    }
-    BR_TRY(br_measure(all->candidates, group->count, group->options, all->timings, error));
-    BR_TRY(br_measure_parts(all->candidates, all->timings, group->count, group->options, all->parts,
-                            error));
-    for (int i = 0; i < group->count; i++) {
-        outcomes[i].timing = all->timings[i];
-        memcpy(outcomes[i].part_s, all->parts[i].seconds, sizeof outcomes[i].part_s);
+    const br_rig *rig = step->rig;
+    g_autofree br_timing *timings = g_new(br_timing, step->count);
+    g_autofree br_step_parts *parts = g_new(br_step_parts, step->count);
+    for (br_case *each = step->cases; each < step->cases + step->count; each++)
+        BR_TRY(br_take_error(each->context, start_case(each), rig->error));
+    BR_TRY(br_measure(step->candidates, step->count, &rig->options, timings, rig->error));
+    BR_TRY(
+        br_measure_parts(step->candidates, timings, step->count, &rig->options, parts, rig->error));
+    for (int i = 0; i < step->count; i++) {
+        step->cases[i].timing = timings[i];
+        ((training *)step->cases[i].state)->parts = parts[i];
     }
     return BITROOF_OK;
 }
 
-bitroof_status br_measure_linears(const br_linear_group *group, const br_random *random,
-                                  br_linear_outcome *outcomes, br_error *error)
+static bitroof_status measure(br_step *step)
 {
-    bitroof_context *context = group->cases[0].context;
-    BR_TRY(br_check_memory(context, br_linear_bytes(group), error));
-    const size_t count = (size_t)group->count;
-    session all = {.group = group,
-                   .inputs = {.shape = group->shape, .random = random},
-                   .runs = calloc(count, sizeof *all.runs),
-                   .candidates = calloc(count, sizeof *all.candidates),
-                   .timings = calloc(count, sizeof *all.timings),
-                   .parts = calloc(count, sizeof *all.parts)};
-    const bitroof_status status = all.runs && all.candidates && all.timings && all.parts
-                                      ? measure(&all, outcomes, error)
-                                      : br_no_memory(error);
-    for (size_t i = 0; all.runs && i < count; i++) {
-        bitroof_linear_destroy(all.runs[i].layer);
-        br_free_reserve(group->cases[i].context, &group->cases[i].context->workspace);
+    const bitroof_status status = time_steps_and_parts(step);
+    for (const br_case *each = step->cases; each < step->cases + step->count; each++) {
+        bitroof_linear_destroy(((training *)each->state)->layer);
+        br_release_workspace(each->context);
     }
-    for (int i = 0; i < BUFFER_COUNT; i++)
-        br_device_release(context, all.buffers[i]);
-    free(all.runs);
-    free(all.candidates);
-    free(all.timings);
-    free(all.parts);
     return status;
+}
+
+/* Only the options that apply to the variant have a value. */
+static br_linear_row describe_variant(const bitroof_linear_options *options)
+{
+    br_linear_row row = {.static_scale = NAN, .fast_accum = options->fast_accum};
+    if (options->recipe != BITROOF_LINEAR_UNQUANTIZED) {
+        row.scaling_type_x = br_scaling_type_names[options->scaling_type[X]];
+        row.scaling_type_w = br_scaling_type_names[options->scaling_type[W]];
+        row.scaling_type_dL_dY = br_scaling_type_names[options->scaling_type[DY]];
+    }
+    if (br_uses_scaling(options, BITROOF_SCALING_STATIC))
+        row.static_scale = options->static_scale[X];
+    if (br_uses_scaling(options, BITROOF_SCALING_DELAYED))
+        row.history = options->history_length;
+    if (br_linear_is_mx(options->recipe))
+        row.mx_scale = br_mx_scale_names[options->mx_scale];
+    return row;
+}
+
+static char *spell_variant(const br_linear_row *row)
+{
+    GString *text = g_string_new("");
+    if (row->scaling)
+        g_string_append_printf(text, " x=%s w=%s dL_dY=%s", row->scaling_type_x,
+                               row->scaling_type_w, row->scaling_type_dL_dY);
+    if (!isnan(row->static_scale))
+        g_string_append_printf(text, " static_scale=%.9g", row->static_scale);
+    if (row->history)
+        g_string_append_printf(text, " history=%" PRId64, row->history);
+    if (row->mx_scale)
+        g_string_append_printf(text, " mx_scale=%s", row->mx_scale);
+    if (row->fast_accum)
+        g_string_append(text, " fast_accum");
+    return g_string_free(text, false);
+}
+
+static void put_row(void *user, int64_t item, const br_case *measured, br_table *table)
+{
+    const br_linear_job *job = user;
+    const training *own = measured->state;
+    const br_case *baseline = br_find_case(measured->step, 0, measured->setting);
+    const double *part_s = own->parts.seconds;
+    br_linear_row row = describe_variant(own->options);
+    g_autofree char *scaling = NULL;
+    if (own->options->recipe == BITROOF_LINEAR_TENSORWISE)
+        row.scaling = scaling = g_strdup_printf("%.3s %.3s %.3s", row.scaling_type_x,
+                                                row.scaling_type_w, row.scaling_type_dL_dY);
+    g_autofree char *variant = spell_variant(&row);
+    br_put_layer_subject(table, "linear", kernel_name(own->options), variant, &job->layers[item],
+                         "", measured);
+    br_linear_row_put(table, &row);
+    br_put_row(table, br_training_step_row,
+               .speedup = baseline->timing.time_s.median / measured->timing.time_s.median,
+               .sqnr_db = own->sqnr_db[0], .sqnr_dx_db = own->sqnr_db[1],
+               .sqnr_dw_db = own->sqnr_db[2], .gemm_s = part_s[BR_STEP_GEMM],
+               .cast_s = part_s[BR_STEP_CAST], .amax_s = part_s[BR_STEP_AMAX],
+               .sync_s = part_s[BR_STEP_SYNC]);
+    br_put_timing(table, measured->setting, &measured->cost, &measured->timing);
+}
+
+const br_workload br_linear_workload = {.case_bytes = sizeof(training),
+                                        .name = name_step,
+                                        .lay_out = lay_out,
+                                        .build = build,
+                                        .run = run_case,
+                                        .check = check_case,
+                                        .measure = measure,
+                                        .put_row = put_row};
+
+/* Upstream's default is the llama set. A CPU takes that only when asked for one of its layers. */
+static bitroof_status choose_layers(br_shape_options shapes, bool is_custom, bool on_gpu,
+                                    br_layers *layers, br_error *error)
+{
+    static const br_shape_defaults cpu_defaults = {"256", "128,1024", "2048", "2048"},
+                                   gpu_defaults = {"16384", "16384", "4096", "4096"};
+    const bool is_given =
+        is_custom || shapes.model || shapes.set || shapes.k.count || shapes.n.count;
+    if (!is_given && (on_gpu || shapes.only_named))
+        shapes.set = "llama";
+    return br_select_layers(&shapes, on_gpu ? &gpu_defaults : &cpu_defaults, layers, error);
+}
+
+static bitroof_status check_shape(const br_recipe *recipe, br_shape shape, br_error *error)
+{
+    BR_TRY(br_check_multiple(error, recipe, "M", shape.m));
+    BR_TRY(br_check_multiple(error, recipe, "K", shape.k));
+    return br_check_multiple(error, recipe, "N", shape.n);
+}
+
+bitroof_status br_bench_linear(br_run *run, const br_sweep_options *sweep_options,
+                               const br_shape_options *shapes, const br_training_options *options)
+{
+    br_error *error = &run->error;
+    br_linear_job job = {0};
+    g_auto(br_layers) layers = {0};
+    g_autoptr(GArray) variants = g_array_new(false, false, sizeof(bitroof_linear_options));
+    g_auto(br_sweep) sweep = {
+        .workload = &br_linear_workload, .user = &job, .resuming.files_only_list_rows = true};
+    BR_TRY(br_open_sweep(run, sweep_options, &sweep));
+    const br_device_info *device = br_rig_device(&sweep.rig);
+    BR_TRY(br_list_linear_variants(options, br_is_gpu(device), variants, error));
+    BR_TRY(choose_layers(*shapes, options->has_custom_shapes, br_is_gpu(device), &layers, error));
+    job.layers = layers.items;
+    job.variants = &g_array_index(variants, bitroof_linear_options, 0);
+    if (!device->units[BR_ARITHMETIC_FP8].instruction)
+        return br_fail(error, BITROOF_UNSUPPORTED,
+                       "%s cannot train in fp8: it has no fp8 arithmetic", device->name);
+    for (int64_t i = 0; i < layers.count; i++) {
+        const br_layer *layer = &layers.items[i];
+        const int64_t step = br_add_step(&sweep, i);
+        for (int variant = 0; variant < (int)variants->len; variant++) {
+            const br_recipe *recipe = br_linear_recipes[job.variants[variant].recipe];
+            BR_TRY(br_blame(error, layer->name[0] ? layer->name : "--recipe",
+                            check_shape(recipe, layer->shape, error)));
+            br_add_variant_to(&sweep, step, variant);
+        }
+        br_list_rows(&sweep, step, i);
+    }
+    br_set_sweep_title(&sweep, "A training step of one linear layer, measured");
+    return br_run_sweep(&sweep);
 }

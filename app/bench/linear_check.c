@@ -2,8 +2,8 @@
 
 #include "bench/check.h"
 
+#include <glib.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { X, W, DY };
 enum { SAMPLES = 48, PIECE = 2048 /* a multiple of every block */ };
@@ -163,7 +163,7 @@ static bitroof_status compare_samples(const checker *c, const struct product *pr
     bitroof_context *context = c->context;
     const bool is_wide = !scheme_of(c, product->sides[0])->scale_format;
     const br_arithmetic type =
-        is_wide ? BR_ARITHMETIC_BF16 : br_linear_arithmetic(c->options->recipe);
+        is_wide ? BR_ARITHMETIC_BF16 : br_linear_recipes[c->options->recipe]->arithmetic;
     const double sum_error = br_device_of(context)->units[type].sum_error;
     double signal = 0, noise = 0;
     for (int64_t sample = 0; sample < c->counts[0] * c->counts[1]; sample++) {
@@ -189,23 +189,18 @@ bitroof_status br_check_linear(bitroof_context *context, const bitroof_linear_op
                                br_linear_inputs *inputs, void *const results[BR_LINEAR_PRODUCTS],
                                double sqnr_db[BR_LINEAR_PRODUCTS])
 {
-    checker *c = calloc(1, sizeof *c);
-    if (!c)
-        return br_no_memory(br_error_of(context));
+    g_autofree checker *c = g_new0(checker, 1);
     c->context = context;
     c->options = options;
     c->inputs = inputs;
-    bitroof_status status = BITROOF_OK;
-    for (int i = 0; i < BR_LINEAR_PRODUCTS && status == BITROOF_OK; i++) {
+    for (int i = 0; i < BR_LINEAR_PRODUCTS; i++) {
         const operand *sides = products[i].sides;
         const br_view result =
             br_dense_view(results[i], BITROOF_BF16, rows_of(inputs->shape, sides[0]),
                           rows_of(inputs->shape, sides[1]));
         sum_samples(c, &products[i]);
-        status = br_check_written(context, products[i].name, &result);
-        if (status == BITROOF_OK)
-            status = compare_samples(c, &products[i], &result, &sqnr_db[i]);
+        BR_TRY(br_check_written(context, products[i].name, &result));
+        BR_TRY(compare_samples(c, &products[i], &result, &sqnr_db[i]));
     }
-    free(c);
-    return status;
+    return BITROOF_OK;
 }

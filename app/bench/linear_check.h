@@ -5,7 +5,6 @@
 
 #include "bench/random.h"
 #include "catalog/shape.h"
-#include "ops/linear.h"
 
 enum { BR_LINEAR_PRODUCTS = 3 }; /* y, dx and dw */
 

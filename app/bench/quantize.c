@@ -96,10 +96,9 @@ static bitroof_status build(br_step *step)
     const br_quantize_job *job = step->user;
     BR_TRY(fill_original(step));
     for (int i = 0; job->dequantize && i < step->count; i++) {
-        const br_buffer *own = step->candidates[i].buffers;
-        void *const buffers[BUFFER_COUNT] = {job->original, own[CODES].data, own[SCALES].data,
-                                             own[TENSOR_SCALE].data};
-        BR_TRY(convert(step->builder, &step->cases[i], false, buffers));
+        br_addresses buffers = br_addresses_of(&step->candidates[i]);
+        buffers.of[WIDE] = job->original;
+        BR_TRY(convert(step->builder, &step->cases[i], false, buffers.of));
     }
     return bitroof_synchronize(step->builder);
 }

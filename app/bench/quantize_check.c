@@ -3,9 +3,9 @@
 #include "bench/quantize_check.h"
 
 #include "bench/check.h"
+#include "bench/device_memory.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { BAND_VALUES = 1 << 17, SAMPLED_BANDS = 16 };
 
@@ -84,12 +84,10 @@ static bitroof_status run_reference(checker *c, int64_t rows)
     const bitroof_matrix decoded = bitroof_dense(c->decoded, c->dtype->id, rows, cols);
     const bitroof_matrix codes =
         br_scheme_matrix(scheme, rows, cols, c->codes, c->scales, &c->tensor_scale);
-    bitroof_status status = bitroof_quantize(c->reference, &original, &codes, &options);
-    if (status == BITROOF_OK)
-        status = bitroof_dequantize(c->reference, &codes, &decoded);
-    if (status != BITROOF_OK)
-        *br_error_of(c->context) = c->reference->error;
-    return status;
+    br_error *error = br_error_of(c->context);
+    BR_TRY(br_take_error(c->reference, bitroof_quantize(c->reference, &original, &codes, &options),
+                         error));
+    return br_take_error(c->reference, bitroof_dequantize(c->reference, &codes, &decoded), error);
 }
 
 static bool both_are_nan(const br_format *format, const void *a, const void *b, int64_t byte)
@@ -183,22 +181,21 @@ bitroof_status br_check_quantize(bitroof_context *context, const br_quantize_che
     const bitroof_context_options scalar = {.size = sizeof scalar, .isa = BITROOF_ISA_SCALAR};
     const int64_t bytes =
         br_round_up(buffer_bytes(&check->trip, check->scheme), BR_CACHE_LINE_BYTES);
+    g_autofree uint8_t *memory = g_malloc_n(5, (gsize)bytes);
     checker c = {.context = context,
                  .check = check,
                  .dtype = br_format_of(check->trip.dtype),
                  .lead_rows = lead_rows_of(check->scheme),
                  .band_rows = band_rows_of(&check->trip, check->scheme),
-                 .original = malloc(5 * (size_t)bytes)};
-    bitroof_status status = br_no_memory(br_error_of(context));
-    if (c.original && bitroof_context_create(&c.reference, &scalar) == BITROOF_OK) {
-        c.decoded = c.original + bytes;
-        c.codes = c.decoded + bytes;
-        c.scales = c.codes + bytes;
-        c.fetched = c.scales + bytes;
-        status = check_bands(&c);
-    }
+                 .original = memory,
+                 .decoded = memory + bytes,
+                 .codes = memory + 2 * bytes,
+                 .scales = memory + 3 * bytes,
+                 .fetched = memory + 4 * bytes};
+    const bitroof_status status = bitroof_context_create(&c.reference, &scalar) == BITROOF_OK
+                                      ? check_bands(&c)
+                                      : br_no_memory(br_error_of(context));
     *sqnr_db = 10 * log10(c.signal / c.noise);
     bitroof_context_destroy(c.reference);
-    free(c.original);
     return status;
 }

@@ -3,7 +3,6 @@
 #define BR_BENCH_QUANTIZE_CHECK_H
 
 #include "catalog/scheme.h"
-#include "core/backend.h"
 #include "private.h"
 
 /* From a wide matrix to a format and back, and which half of that is under test. */

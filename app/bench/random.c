@@ -1,8 +1,9 @@
 #include "bench/random.h"
 
+#include "bench/device_memory.h"
+
 #include <bitroof/quantize.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { PIECE_VALUES = 1 << 18 };
 
@@ -52,38 +53,22 @@ void br_random_values(const br_random *random, int tensor, int64_t first, int64_
         values[i] *= br_power_of_two(-change.halvings);
 }
 
-typedef struct fill_job {
-    const br_random *random;
-    int tensor;
-    br_view target;
-    float *on_host;
-    void *on_device;
-} fill_job;
-
-static bitroof_status fill_pieces(bitroof_context *context, fill_job *job)
-{
-    const int64_t value_bytes = sizeof(float);
-    BR_TRY(br_device_allocate(context, PIECE_VALUES * value_bytes, &job->on_device));
-    for (int64_t first = 0; first < job->target.cols; first += PIECE_VALUES) {
-        const br_view piece = br_view_part(&job->target, 0, first, 1, PIECE_VALUES);
-        const bitroof_matrix from = bitroof_dense(job->on_device, BITROOF_FP32, 1, piece.cols);
-        const bitroof_matrix to = bitroof_dense(piece.data, piece.format->id, 1, piece.cols);
-        br_random_values(job->random, job->tensor, first, piece.cols, job->on_host);
-        BR_TRY(br_device_copy(context, job->on_device, job->on_host, piece.cols * value_bytes));
-        BR_TRY(bitroof_cast(context, &from, &to, NULL));
-    }
-    return bitroof_synchronize(context);
-}
-
 bitroof_status br_fill_random(bitroof_context *context, const br_random *random, int tensor,
                               void *data, bitroof_format format, int64_t count)
 {
-    fill_job job = {random, tensor, br_dense_view(data, format, 1, count),
-                    malloc(PIECE_VALUES * sizeof(float)), NULL};
-    if (!job.on_host)
-        return br_no_memory(br_error_of(context));
-    const bitroof_status status = fill_pieces(context, &job);
-    br_device_release(context, job.on_device);
-    free(job.on_host);
-    return status;
+    const int64_t value_bytes = sizeof(float);
+    g_autofree float *on_host = g_new(float, PIECE_VALUES);
+    g_auto(br_device_memory) memory = {.context = context};
+    void *on_device = br_take_memory(&memory, PIECE_VALUES * value_bytes);
+    BR_TRY(memory.status);
+    for (int64_t first = 0; first < count; first += PIECE_VALUES) {
+        const int64_t length = br_min(PIECE_VALUES, count - first);
+        uint8_t *piece = (uint8_t *)data + br_format_bytes(br_format_of(format), first);
+        const bitroof_matrix from = bitroof_dense(on_device, BITROOF_FP32, 1, length),
+                             to = bitroof_dense(piece, format, 1, length);
+        br_random_values(random, tensor, first, length, on_host);
+        BR_TRY(br_device_copy(context, on_device, on_host, length * value_bytes));
+        BR_TRY(bitroof_cast(context, &from, &to, NULL));
+    }
+    return bitroof_synchronize(context);
 }

@@ -3,8 +3,6 @@
 #ifndef BR_BENCH_RANDOM_H
 #define BR_BENCH_RANDOM_H
 
-#include "core/backend.h"
-#include "core/random_bits.h"
 #include "private.h"
 
 /* Elements are drawn from this many normal variates, which is ten times faster than fresh ones. */

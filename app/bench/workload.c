@@ -1,5 +1,7 @@
 #include "bench/workload.h"
 
+#include "report/rows/bench.h"
+
 #include <inttypes.h>
 
 static void list_cases(br_step *step)
@@ -48,15 +50,19 @@ static bitroof_status build(br_step *step)
     return step->workload->build ? step->workload->build(step) : BITROOF_OK;
 }
 
-bitroof_status br_measure_step(br_step *step)
+bitroof_status br_build_step(br_step *step)
 {
-    const br_workload *workload = step->workload;
     br_error *error = step->rig->error;
     br_plan_step(step);
-    if (workload->run)
+    if (step->workload->run)
         BR_TRY(br_check_memory(step->builder, step->memory.bytes, error));
-    BR_TRY(br_take_error(step->builder, build(step), error));
-    return workload->measure ? workload->measure(step) : br_time_cases(step);
+    return br_take_error(step->builder, build(step), error);
+}
+
+bitroof_status br_measure_step(br_step *step)
+{
+    BR_TRY(br_build_step(step));
+    return step->workload->measure ? step->workload->measure(step) : br_time_cases(step);
 }
 
 void br_close_step(br_step *step)
@@ -86,6 +92,14 @@ const br_case *br_find_case(const br_step *step, int variant, const br_setting *
     return NULL;
 }
 
+br_addresses br_addresses_of(const br_candidate *candidate)
+{
+    br_addresses addresses = {{NULL}};
+    for (int i = 0; i < candidate->buffer_count; i++)
+        addresses.of[i] = candidate->buffers[i].data;
+    return addresses;
+}
+
 br_cost br_cost_of_buffers(const br_candidate *candidate)
 {
     br_cost cost = {0};
@@ -101,4 +115,18 @@ char *br_name_shape(br_shape shape)
 {
     return g_strdup_printf("M = %" PRId64 ", K = %" PRId64 ", N = %" PRId64, shape.m, shape.k,
                            shape.n);
+}
+
+void br_put_layer_subject(br_table *table, const char *benchmark, const char *kernel,
+                          const char *variant, const br_layer *layer, const char *suffix,
+                          const br_case *measured)
+{
+    const br_shape shape = layer->shape;
+    const char *name = layer->name[0] ? layer->name : NULL;
+    g_autofree char *workload = g_strdup_printf(
+        "%s %s%s%s%s M=%" PRId64 " K=%" PRId64 " N=%" PRId64 "%s%s", benchmark, kernel, variant,
+        name ? " name=" : "", layer->name, shape.m, shape.k, shape.n, suffix,
+        br_conditions_of(measured->step->rig, measured->setting).text);
+    br_put_row(table, br_bench_row, workload, benchmark, kernel, name);
+    br_put_row(table, br_bench_shape_row, shape.m, shape.k, shape.n);
 }

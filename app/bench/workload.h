@@ -72,7 +72,10 @@ struct br_step {
 /* Lays the step out without allocating, to learn its memory and its time. */
 void br_plan_step(br_step *step);
 
-/* Refuses a step that does not fit. Otherwise builds, checks and times its cases. */
+/* Refuses a step that does not fit. Otherwise allocates its buffers, and fills its inputs. */
+bitroof_status br_build_step(br_step *step);
+
+/* Builds the step, and checks and times its cases. */
 bitroof_status br_measure_step(br_step *step);
 
 void br_close_step(br_step *step);
@@ -84,10 +87,23 @@ bitroof_status br_time_cases(br_step *step);
 /* NULL where the step lacks the variant. */
 const br_case *br_find_case(const br_step *step, int variant, const br_setting *setting);
 
+/* A candidate's own buffers, as its calls take them. */
+typedef struct br_addresses {
+    void *of[BR_MAX_BUFFERS];
+} br_addresses;
+
+br_addresses br_addresses_of(const br_candidate *candidate);
+
 /* Each input is read once, and each output is written once. */
 br_cost br_cost_of_buffers(const br_candidate *candidate);
 
 /* "M = 1, K = 4096, N = 4096". The caller frees it. */
 char *br_name_shape(br_shape shape);
+
+/* Starts the row of a case that works on a layer, up to the layer's shape. The row's workload is
+ * the benchmark, the kernel, `variant`, the layer, `suffix` and the setting. */
+void br_put_layer_subject(br_table *table, const char *benchmark, const char *kernel,
+                          const char *variant, const br_layer *layer, const char *suffix,
+                          const br_case *measured);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include "private.h"
 
+#include <glib.h>
+
 /* A layer maps M x K activations to M x N. */
 typedef struct br_shape {
     int64_t m, k, n;
@@ -64,6 +66,7 @@ bitroof_status br_add_shape(br_layers *layers, const char *name, br_shape shape,
 bitroof_status br_group_by_tokens(br_layers *layers, br_error *error);
 
 void br_free_layers(br_layers *layers);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_layers, br_free_layers)
 
 typedef struct br_shape_set {
     const char *name;

@@ -26,6 +26,6 @@ extern const br_text_form br_comparison_text;
  * several, and a line on the method. The columns before time_s must say what a row is. */
 void br_print_timings(const br_sink *sink, const br_report *report, const br_column *columns);
 
-extern const br_text_form br_bench_quantize_text;
+extern const br_text_form br_bench_gemm_text, br_bench_linear_text, br_bench_quantize_text;
 
 #endif

@@ -14,6 +14,21 @@ BR_ROW(br_plan_row, planned_rows, memory_bytes, estimated_time_s);
 /* `bench gemm`, `linear`, `quantize` and `dequantize`: what was run. */
 BR_ROW(br_bench_row, workload, benchmark, kernel, name);
 
+/* `bench gemm` and `bench linear`: the layer's shape. */
+BR_ROW(br_bench_shape_row, M, K, N);
+
+/* `bench gemm`, after the options of the weights' format. */
+BR_ROW(br_gemm_row, out_dtype, bias, bench_quantize, quantize_weights, fast_accum, repeat, speedup,
+       sqnr_db);
+
+/* `bench linear`: how the layer is trained. */
+BR_ROW(br_linear_row, scaling_type_x, scaling_type_w, scaling_type_dL_dY, scaling, static_scale,
+       history, mx_scale, fast_accum);
+
+/* `bench linear`: what was measured. */
+BR_ROW(br_training_step_row, speedup, sqnr_db, sqnr_dx_db, sqnr_dw_db, gemm_s, cast_s, amax_s,
+       sync_s);
+
 /* `bench quantize` and `bench dequantize`, after `tensor_digest` and the format's keys. */
 BR_ROW(br_quantize_row, dtype, rows, cols, elements_per_s, sqnr_db);
 

@@ -3,6 +3,79 @@
 
 #define IF_VARIED(key) BR_COLUMN(key, .showing = BR_IF_VARIED)
 
+static void print_gemm(const br_sink *sink, const br_report *report)
+{
+    static const br_column columns[] = {BR_COLUMN(name, .heading = "layer"),
+                                        BR_COLUMN(M),
+                                        BR_COLUMN(K),
+                                        BR_COLUMN(N),
+                                        IF_VARIED(repeat),
+                                        IF_VARIED(isa),
+                                        IF_VARIED(threads),
+                                        IF_VARIED(cache),
+                                        BR_COLUMN(kernel),
+                                        IF_VARIED(fp8),
+                                        IF_VARIED(block),
+                                        IF_VARIED(mx_scale),
+                                        BR_COLUMN(time_s),
+                                        BR_COLUMN(flops_per_s),
+                                        BR_COLUMN(bytes_per_s),
+                                        BR_COLUMN(roof_share),
+                                        BR_COLUMN(speedup),
+                                        BR_COLUMN(sqnr_db),
+                                        BR_COLUMN(notes, .showing = BR_AS_FOOTNOTES),
+                                        {0}};
+    br_print_timings(sink, report, columns);
+}
+
+static bool loses_by_emulation(const br_table *table)
+{
+    for (int64_t row = 0; row < table->row_count; row++)
+        if (br_get(table, row, speedup) < 1 &&
+            strstr(br_get(table, row, notes), "fp8 is multiplied as"))
+            return true;
+    return false;
+}
+
+/* What a row of either table is. */
+#define LINEAR_COLUMNS                                                                             \
+    BR_COLUMN(name, .heading = "layer"), BR_COLUMN(M), BR_COLUMN(K), BR_COLUMN(N), IF_VARIED(isa), \
+        IF_VARIED(threads), IF_VARIED(cache), BR_COLUMN(kernel),                                   \
+        BR_COLUMN(scaling, .heading = "x   w   dY"), IF_VARIED(mx_scale), IF_VARIED(fast_accum)
+
+static void print_linear(const br_sink *sink, const br_report *report)
+{
+    static const br_column steps[] = {LINEAR_COLUMNS,
+                                      BR_COLUMN(time_s, .heading = "step"),
+                                      BR_COLUMN(speedup),
+                                      BR_COLUMN(sqnr_db, .heading = "y", .group = "SQNR dB"),
+                                      BR_COLUMN(sqnr_dx_db, .group = "SQNR dB"),
+                                      BR_COLUMN(sqnr_dw_db, .group = "SQNR dB"),
+                                      BR_COLUMN(notes, .showing = BR_AS_FOOTNOTES),
+                                      {0}};
+    static const br_column parts[] = {LINEAR_COLUMNS,    BR_COLUMN(gemm_s), BR_COLUMN(cast_s),
+                                      BR_COLUMN(amax_s), BR_COLUMN(sync_s), {0}};
+    const br_table *table = &report->results;
+    br_print_timings(sink, report, steps);
+    if (table->row_count == 0)
+        return;
+    fputc('\n', sink->stream);
+    br_print_paragraph(
+        sink->stream, 0,
+        "The parts of a step, timed in further steps. amax is the extra pass of dynamic tensorwise "
+        "scaling; the other casts find their maxima themselves. bf16's casts only transpose.");
+    fputc('\n', sink->stream);
+    br_print_table(sink->stream, table, 0, table->row_count, parts);
+    if (!loses_by_emulation(table))
+        return;
+    fputc('\n', sink->stream);
+    br_print_paragraph(
+        sink->stream, 0,
+        "fp8 loses where the device has no fp8 arithmetic: its GEMMs widen the codes and multiply "
+        "at bf16's rate, and the casts come on top. A training step also reads the bf16 weights to "
+        "cast them, so it saves no memory traffic either.");
+}
+
 static void print_quantize(const br_sink *sink, const br_report *report)
 {
     static const br_column columns[] = {BR_COLUMN(name, .heading = "tensor"),
@@ -28,4 +101,6 @@ static void print_quantize(const br_sink *sink, const br_report *report)
           sink->stream);
 }
 
-const br_text_form br_bench_quantize_text = {.print = print_quantize};
+const br_text_form br_bench_gemm_text = {.print = print_gemm},
+                   br_bench_linear_text = {.print = print_linear},
+                   br_bench_quantize_text = {.print = print_quantize};

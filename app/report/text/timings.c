@@ -152,7 +152,11 @@ void br_print_timings(const br_sink *sink, const br_report *report, const br_col
     fputc('\n', stream);
     br_print_table(stream, &report->results, 0, report->results.row_count, columns);
     print_cache_modes(stream, &report->results, columns);
-    fputs("\nEvery result was checked before it was timed. Times are medians; --json has their "
-          "intervals.\n",
-          stream);
+    bool all_verified = true;
+    for (int64_t row = 0; row < report->results.row_count; row++)
+        all_verified &= br_get(&report->results, row, verified);
+    fprintf(stream,
+            "\n%s result was checked before it was timed. Times are medians; --json has their "
+            "intervals.\n",
+            all_verified ? "Every" : "Not every");
 }

@@ -1,4 +1,4 @@
-#include "bench/linear_parts.h"
+#include "measure/parts.h"
 
 #include "core/backend.h"
 #include "measure/cache.h"

@@ -1,9 +1,9 @@
 /* Where a training step's time goes. Each operation is timed in its place in a real step, so it
  * finds the caches as the one before it left them. */
-#ifndef BR_BENCH_LINEAR_PARTS_H
-#define BR_BENCH_LINEAR_PARTS_H
+#ifndef BR_MEASURE_PARTS_H
+#define BR_MEASURE_PARTS_H
 
-#include "private.h"
+#include "measure/harness.h"
 
 typedef enum br_step_part {
     BR_STEP_GEMM,
