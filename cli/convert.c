@@ -1,18 +1,27 @@
-#include "cli/convert.h"
+/* The quantize and dequantize commands. */
+#include "cli/output.h"
 
-#include "checkpoint/destination.h"
-#include "cli/convert_rows.h"
-#include "core/clock.h"
-#include "io/console.h"
-#include "predict/devices.h"
+static const br_flag quantize_flags[] = {{"format", "FORMAT", BR_FORMAT_NAMES ".",
+                                          BR_INTO(list, format.formats),
+                                          BR_AMONG(br_schemes, "format")},
+                                         {0}};
 
-const br_flag br_convert_flags[] = {
-    {"include", "GLOB,..",
-     .help = "Convert only the tensors whose whole name matches, as in '*.mlp.*'."},
-    {"exclude", "GLOB,..", .help = "Leave the tensors whose whole name matches as they are."},
+static const br_flag dequantize_flags[] = {
+    {"dtype", "DTYPE",
+     "fp32, fp16 or bf16. The default is what each tensor had, else the model's, else fp32.",
+     BR_INTO(list, conversion.dtype), BR_AMONG(br_dtype_names, "dtype")},
+    {"format", "FORMAT", "fused8, fused4 or fused2: how to read U8 matrices that PyTorch packed.",
+     BR_INTO(list, format.formats), BR_AMONG(br_schemes, "format")},
+    {0}};
+
+static const br_flag shared_flags[] = {
+    {"include", "GLOB,..", "Convert only the tensors whose whole name matches, as in '*.mlp.*'.",
+     BR_INTO(text, conversion.selection.include)},
+    {"exclude", "GLOB,..", "Leave the tensors whose whole name matches as they are.",
+     BR_INTO(text, conversion.selection.exclude)},
     {"force", NULL,
-     .help =
-         "Replace an OUT that is no output from IN. Of a model's folder, only hidden files stay."},
+     "Replace an OUT that is no output from IN. Of a model's folder, only hidden files stay.",
+     BR_INTO(switch, conversion.force)},
     {"device", "DEVICE", "cpu (the default), cuda or cuda:N. All give the same bytes.",
      BR_INTO(text, target.device)},
     {"threads", "N", "CPU threads. The default is all that this process may use.",
@@ -21,56 +30,60 @@ const br_flag br_convert_flags[] = {
      BR_INTO(list, target.isas), BR_AMONG(br_isa_names, "instruction set")},
     {0}};
 
-typedef struct progress {
-    const char *verb;
-    double start_s;
-} progress;
-
-static bool show_progress(void *user, double share_done)
-{
-    const progress *shown = user;
-    if (share_done > 0)
-        br_show_progress((br_now_s() - shown->start_s) * (1 - share_done) / share_done,
-                         "%s: %.0f%%", shown->verb, floor(100 * share_done));
-    return br_keep_going();
-}
-
-static bitroof_status convert(br_run *run, br_job *job, br_devices *targets)
+static bitroof_status convert(br_run *run, bool quantizes)
 {
     const br_arguments *arguments = run->arguments;
+    const br_options *options = &arguments->options;
+    if (quantizes && options->format.formats.count == 0)
+        return br_invalid(&run->error, "needs --format: " BR_FORMAT_NAMES);
     if (arguments->operand_count < 2)
         return br_invalid(&run->error,
                           "needs IN and OUT: two safetensors files, or two models' folders");
-    const char *report = br_value(arguments, "output");
-    for (int i = 0; report && i < 2; i++)
-        BR_TRY(
-            br_check_report_place(report, arguments->operands[i], i ? "OUT" : "IN", &run->error));
-    BR_TRY(br_open_devices(&arguments->options.target, BR_LOCAL_DEVICE, targets, &run->error));
-    if (targets->count > 1)
-        return br_invalid(&run->error, "--threads and --isa take one value each here");
-    job->context = targets->items[0].context;
-    job->out = arguments->operands[1];
-    job->is_forced = br_value(arguments, "force");
-    job->selection = (br_selection){br_value(arguments, "include"), br_value(arguments, "exclude")};
-    BR_TRY(br_open_checkpoint(arguments->operands[0], &job->in, &run->error));
-    BR_TRY(job->quantizes ? br_plan_quantizing(job) : br_plan_dequantizing(job));
-    br_catch_interrupts();
-    BR_TRY(br_write_checkpoint(job));
-    br_describe_machine(&run->report.machine, br_device_of(job->context));
-    br_report_conversion(job, run);
-    return BITROOF_OK;
+    const br_conversion conversion = {quantizes,
+                                      arguments->operands[0],
+                                      arguments->operands[1],
+                                      .options = &options->conversion,
+                                      .format = &options->format,
+                                      .target = &options->target};
+    return br_convert_checkpoint(run, &conversion);
 }
 
-bitroof_status br_run_conversion(br_run *run, br_job *job)
+static bitroof_status run_quantize(br_run *run)
 {
-    progress shown = {job->quantizes ? "Quantizing" : "Dequantizing", br_now_s()};
-    br_devices targets = {0};
-    job->warn = br_tell;
-    job->keep_going = show_progress;
-    job->user = &shown;
-    job->error = &run->error;
-    const bitroof_status status = convert(run, job, &targets);
-    br_close_job(job);
-    br_close_devices(&targets);
-    return status;
+    return convert(run, true);
 }
+
+static bitroof_status run_dequantize(br_run *run)
+{
+    return convert(run, false);
+}
+
+const br_command br_quantize_command = {
+    .name = "quantize",
+    .summary = "Quantize the matrices of a safetensors file or a model's folder",
+    .usage = "IN OUT --format FORMAT [FLAGS]",
+    .examples =
+        (const char *const[]){
+            "quantize model.safetensors packed.safetensors --format fused4 --include '*embed*'",
+            "quantize my-model my-model-fp8 --format fp8-rowwise",
+            "quantize model.safetensors small.safetensors --format nvfp4 --exclude '*embed*'",
+            NULL},
+    .flags = (const br_flag *const[]){quantize_flags, br_format_option_flags, shared_flags,
+                                      br_output_flags, NULL},
+    .operands = 2,
+    .run = run_quantize,
+    .text = &br_conversion_text};
+
+const br_command br_dequantize_command = {
+    .name = "dequantize",
+    .summary = "Turn a quantized file or model back into fp32, fp16 or bf16",
+    .usage = "IN OUT [FLAGS]",
+    .examples =
+        (const char *const[]){
+            "dequantize small.safetensors restored.safetensors",
+            "dequantize my-model-fp8 my-model-bf16 --dtype bf16",
+            "dequantize prepacked.safetensors unpacked.safetensors --format fused8", NULL},
+    .flags = (const br_flag *const[]){dequantize_flags, shared_flags, br_output_flags, NULL},
+    .operands = 2,
+    .run = run_dequantize,
+    .text = &br_conversion_text};

@@ -7,6 +7,7 @@
 #include "bench/quantize.h"
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
+#include "checkpoint/convert.h"
 #include "predict/devices.h"
 #include "predict/question.h"
 #include "report/compare.h"
@@ -20,6 +21,7 @@ typedef struct br_options {
     br_gemm_options gemm;
     br_training_options training;
     br_matrix_options matrices;
+    br_conversion_options conversion;
 
     br_compare_options compare;
     br_output_options output;

@@ -4,6 +4,7 @@
 #define BR_PRIVATE_H
 
 #include "core/format.h"
+#include "core/fused.h"
 #include "core/product.h"
 #include "core/random_bits.h"
 #include "measure/parts.h"

@@ -3,33 +3,17 @@
 #define BR_CHECKPOINT_CHECKPOINT_H
 
 #include "checkpoint/coding.h"
+#include "checkpoint/config.h"
 
-#define BR_CONFIG_NAME "config.json"
 #define BR_SHARD_SUFFIX ".safetensors"
-#define BR_INDEX_SUFFIX ".safetensors.index.json"
 
-typedef enum br_action {
-    BR_COPY_TENSOR,
-    BR_QUANTIZE_TENSOR,
-    BR_DEQUANTIZE_TENSOR,
-    BR_DROP_TENSOR /* the scales of a layer that is dequantized */
-} br_action;
-
-/* A tensor of the input, and what becomes of it. */
+/* One of the checkpoint's tensors. */
 typedef struct br_entry {
     const br_safetensors *file;
     const br_tensor *tensor;
-    bool is_recorded; /* the metadata describes it */
+    br_coding *record; /* how bitroof quantized it, as the metadata says; or NULL */
     bool is_scale;
-    struct br_entry *parts[BR_PART_COUNT]; /* itself, and the scales that the input has for it */
-
-    br_action action;
-    br_coding coding;   /* if it is recorded or converted. Its dtype is what dequantizing gives */
-    bool changes_dtype; /* to one that the values did not have before they were quantized */
-    const char *note;
-
-    int64_t bytes_after;
-    double sqnr_db, max_error; /* once it is quantized */
+    const struct br_entry *parts[BR_PART_COUNT]; /* itself, and the scales that it has */
 } br_entry;
 
 typedef struct br_shard {
@@ -46,21 +30,36 @@ typedef struct br_checkpoint {
     int64_t shard_count, count;
     br_shard *shards;
     br_entry *entries, **by_name;
-    char *index_name, *config_text; /* NULL where the folder has no such file */
-    json_t *index, *config;
+    br_config config;
+    char *index_name; /* NULL where the folder has no index */
+    json_t *index;
 } br_checkpoint;
 
 /* Close it even after a failure. */
 bitroof_status br_open_checkpoint(const char *path, br_checkpoint *checkpoint, br_error *error);
 void br_close_checkpoint(br_checkpoint *checkpoint);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_checkpoint, br_close_checkpoint)
 
 /* The tensor called `name` and then `suffix`, in any shard, or NULL. */
 br_entry *br_find_entry(const br_checkpoint *checkpoint, const char *name, const char *suffix);
 
-/* Whether its dtype belongs to the family. */
-bool br_holds_family(const br_entry *entry, br_family family);
-
 /* Puts the file and the tensor before the message of a failure. */
 bitroof_status br_blame_entry(const br_entry *entry, bitroof_status status, br_error *error);
+
+/* What a file in a model's folder is, by its name. It may be several of these. */
+typedef enum br_file_role {
+    BR_SHARD_FILE = 1 << 0,
+    BR_INDEX_FILE = 1 << 1,
+    BR_QUANTIZATION_FILE = 1 << 2, /* in which another tool describes its quantization */
+    BR_SETTINGS_FILE = 1 << 3,     /* anything else that a loader reads, such as a tokenizer */
+    BR_FOREIGN_WEIGHTS = 1 << 4,   /* in a format that is not safetensors */
+    BR_MODEL_FILE = BR_SHARD_FILE | BR_INDEX_FILE | BR_QUANTIZATION_FILE | BR_SETTINGS_FILE
+} br_file_role;
+
+/* Whether it has any of the roles. */
+bool br_has_role(const char *name, unsigned roles);
+
+/* Whether a name in the folder is that of one of this checkpoint's shards, or of its index. */
+bool br_is_checkpoint_file(const br_checkpoint *checkpoint, const char *name);
 
 #endif

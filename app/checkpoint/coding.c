@@ -1,13 +1,11 @@
 #include "checkpoint/coding.h"
 
 #include "io/json.h"
-#include "io/number.h"
-
-#include <stdlib.h>
 
 #define VERSION_KEY "bitroof.format_version"
 #define RECORDS_KEY "bitroof.tensors"
 #define VERSION "1"
+enum { NEXT_VERSION = 2 };
 
 /* compressed-tensors' weight_global_scale divides. NVFP4's tensor scale multiplies, as the
  * weight_scale_2 of NVIDIA's checkpoints does. */
@@ -37,7 +35,7 @@ br_tensor br_describe_part(const br_coding *coding, br_part part)
                        .bytes = layout.scale_bytes};
 }
 
-const br_scheme *br_scheme_named(const char *name)
+static const br_scheme *scheme_named(const char *name)
 {
     for (int i = 0; i < BR_SCHEME_COUNT; i++)
         if (strcmp(br_schemes[i].name, name) == 0)
@@ -45,7 +43,7 @@ const br_scheme *br_scheme_named(const char *name)
     return NULL;
 }
 
-json_t *br_record_coding(const br_coding *coding)
+static json_t *record_of(const br_coding *coding)
 {
     const br_scheme *scheme = &coding->scheme;
     const unsigned takes = scheme->options;
@@ -99,7 +97,7 @@ static void read_extent(const json_t *record, size_t axis, int64_t *extent)
 /* A record is valid if it has every member that writing its coding would give. */
 bitroof_status br_parse_record(const json_t *record, br_coding *coding, br_error *error)
 {
-    const br_scheme *scheme = br_scheme_named(text_of(record, "format"));
+    const br_scheme *scheme = scheme_named(text_of(record, "format"));
     if (!scheme)
         return br_invalid(error, "its record has the format '%.40s', which bitroof %s lacks",
                           text_of(record, "format"), BITROOF_VERSION);
@@ -109,14 +107,14 @@ bitroof_status br_parse_record(const json_t *record, br_coding *coding, br_error
     read_extent(record, 0, &coding->rows);
     read_extent(record, 1, &coding->cols);
     coding->cols = br_round_up(coding->cols, br_scheme_width_multiple(scheme));
-    json_t *expected = br_record_coding(coding), *value;
-    bitroof_status status = expected ? BITROOF_OK : br_no_memory(error);
-    const char *key;
+    json_auto_t *expected = record_of(coding);
+    const char *key, *invalid = NULL;
+    json_t *value;
     json_object_foreach (expected, key, value)
         if (!json_equal(value, json_object_get(record, key)))
-            status = br_invalid(error, "its record in the metadata has no valid '%s'", key);
-    json_decref(expected);
-    return status;
+            invalid = key;
+    return invalid ? br_invalid(error, "its record in the metadata has no valid '%s'", invalid)
+                   : BITROOF_OK;
 }
 
 bitroof_status br_load_records(const json_t *metadata, json_t **records, br_error *error)
@@ -126,9 +124,7 @@ bitroof_status br_load_records(const json_t *metadata, json_t **records, br_erro
         return BITROOF_OK;
     const char *version = text_of(metadata, VERSION_KEY);
     if (strcmp(version, VERSION) != 0) {
-        uint64_t number;
-        if (br_parse_unsigned(version, &number, error) != BITROOF_OK ||
-            number <= strtoull(VERSION, NULL, 10))
+        if (!g_ascii_string_to_unsigned(version, 10, NEXT_VERSION, UINT64_MAX, NULL, NULL))
             return br_invalid(error, "the metadata has no valid " VERSION_KEY);
         return br_invalid(error,
                           "has format version %.20s, and bitroof %s reads version " VERSION
@@ -141,21 +137,19 @@ bitroof_status br_load_records(const json_t *metadata, json_t **records, br_erro
                : br_invalid(error, "the metadata's " RECORDS_KEY " is not a JSON object");
 }
 
-bool br_print_record(FILE *out, const char *name, const br_coding *coding)
+void br_append_record(GString *members, const char *name, const br_coding *coding)
 {
-    json_t *member = json_pack("{so}", name, br_record_coding(coding));
-    const bool printed = member && json_dumpf(member, out, JSON_COMPACT | JSON_EMBED) == 0;
-    json_decref(member);
-    return printed;
+    json_auto_t *member = json_pack("{so}", name, record_of(coding));
+    g_string_append(members, members->len ? "," : "");
+    br_append_json(members, member, JSON_COMPACT | JSON_EMBED);
 }
 
-bitroof_status br_store_records(json_t *metadata, const char *records, br_error *error)
+void br_store_records(json_t *metadata, const char *members)
 {
     json_object_del(metadata, VERSION_KEY);
     json_object_del(metadata, RECORDS_KEY);
-    if (!records)
-        return BITROOF_OK;
-    const bool stored = json_object_set_new(metadata, VERSION_KEY, json_string(VERSION)) == 0 &&
-                        json_object_set_new(metadata, RECORDS_KEY, json_string(records)) == 0;
-    return stored ? BITROOF_OK : br_no_memory(error);
+    if (!members)
+        return;
+    json_object_set_new(metadata, VERSION_KEY, json_string(VERSION));
+    json_object_set_new(metadata, RECORDS_KEY, json_pack("s++", "{", members, "}"));
 }

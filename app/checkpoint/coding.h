@@ -22,22 +22,17 @@ int br_count_parts(const br_scheme *scheme);
 /* Without a name or an offset. */
 br_tensor br_describe_part(const br_coding *coding, br_part part);
 
-/* NULL if there is no such row in br_schemes. */
-const br_scheme *br_scheme_named(const char *name);
-
-/* NULL if memory ran out. */
-json_t *br_record_coding(const br_coding *coding);
-
 bitroof_status br_parse_record(const json_t *record, br_coding *coding, br_error *error);
 
 /* The object of a file's records by tensor name, or NULL for a file that bitroof did not quantize.
  * The caller releases it. */
 bitroof_status br_load_records(const json_t *metadata, json_t **records, br_error *error);
 
-/* One member of that object. False if memory ran out. */
-bool br_print_record(FILE *out, const char *name, const br_coding *coding);
+/* Adds a member to the text of such an object, which has no braces yet. A tree of them all would
+ * take a kilobyte for each. */
+void br_append_record(GString *members, const char *name, const br_coding *coding);
 
-/* Replaces the records in the metadata with the text of such an object. NULL removes them. */
-bitroof_status br_store_records(json_t *metadata, const char *records, br_error *error);
+/* Replaces the records in the metadata with these members. NULL removes them. */
+void br_store_records(json_t *metadata, const char *members);
 
 #endif

@@ -1,15 +1,80 @@
 #include "checkpoint/destination.h"
 
-#include "checkpoint/earlier_output.h"
-#include "checkpoint/model_folder.h"
-#include "checkpoint/transformers.h"
-#include "io/json.h"
-
 #include <errno.h>
 #include <unistd.h>
 
+/* An earlier output is told by converting the input again and comparing the bytes. No mark in a
+ * file could show as much: a fine-tuned model has its parent's names, shapes and metadata. */
+#define MISMATCH BITROOF_INVALID_ARGUMENT
+
+static bool has_shape(const br_tensor *tensor, const br_coding *coding)
+{
+    return br_is_wide_matrix(tensor) && tensor->shape[0] == coding->rows &&
+           tensor->shape[1] == coding->cols;
+}
+
+/* Tries the conversion that would have given the old tensor, whatever its format. */
+static bitroof_status match_tensor(br_stream *stream, br_tensor_plan trial, const br_entry *old)
+{
+    const br_tensor *source = trial.entry->tensor;
+    stream->compared = old->file;
+    if (br_same_type_and_shape(source, old->tensor))
+        return br_copy_tensor(stream, &trial, old->tensor);
+    if (!stream->plan->quantizes) {
+        if (!trial.coding.rows || !has_shape(old->tensor, &trial.coding))
+            return MISMATCH;
+        trial.coding.dtype = old->tensor->dtype->format;
+        trial.changes_dtype = false;
+        return br_dequantize_matrix(stream, &trial, old->tensor);
+    }
+    if (!old->record || !has_shape(source, old->record) ||
+        source->dtype->format != old->record->dtype)
+        return MISMATCH;
+    br_tensor parts[BR_PART_COUNT] = {0};
+    for (int part = 0; part < br_count_parts(&old->record->scheme); part++)
+        parts[part] = *old->parts[part]->tensor;
+    trial.coding = *old->record;
+    return br_quantize_matrix(stream, &trial, parts);
+}
+
+/* Whether the names agree. A mere copy of the input is no output. */
+static bool could_be_output(const br_plan *plan, const br_checkpoint *old)
+{
+    const br_checkpoint *in = &plan->in;
+    bool is_converted = plan->quantizes ? old->has_records : in->has_records && !old->has_records;
+    for (const br_entry *entry = old->entries; entry < old->entries + old->count; entry++) {
+        const br_entry *source = br_find_entry(in, entry->tensor->name, "");
+        if (!source && !entry->is_scale)
+            return false;
+        is_converted |= source && !br_same_type_and_shape(source->tensor, entry->tensor);
+    }
+    for (const br_entry *entry = in->entries; entry < in->entries + in->count; entry++)
+        if (!br_find_entry(old, entry->tensor->name, "") && !entry->is_scale &&
+            br_plan_of(plan, entry)->action != BR_DROP_TENSOR)
+            return false;
+    return is_converted;
+}
+
+/* MISMATCH unless the command, with some format and selection, turns its input into exactly the
+ * tensors of `old`. */
+static bitroof_status match_earlier_output(br_stream *stream, const br_checkpoint *old)
+{
+    const br_plan *plan = stream->plan;
+    bitroof_status status = could_be_output(plan, old) ? BITROOF_OK : MISMATCH;
+    stream->total_bytes = br_size_product(stream->total_bytes, 2);
+    for (int64_t i = 0; i < plan->in.count && status == BITROOF_OK; i++) {
+        const br_entry *written = br_find_entry(old, plan->in.entries[i].tensor->name, "");
+        if (written)
+            status = match_tensor(stream, plan->tensors[i], written);
+    }
+    stream->compared = NULL;
+    return status;
+}
+
+/* What has been found out about the OUT that exists. */
 typedef struct review {
-    const br_job *job;
+    br_error *error;
+    const br_plan *plan;
     br_checkpoint old;
     bool has_items;
     bool is_forced, drops_all;
@@ -19,56 +84,45 @@ typedef struct review {
 /* `what` follows the path. */
 static bitroof_status refuse(const review *r, const char *path, const char *what)
 {
-    const bool is_nested = r->job->in.is_folder && br_lies_in(r->job->out, r->job->in.path);
-    return br_invalid(r->job->error, "%s %s; name a new %s%s", path, what,
-                      r->job->in.is_folder ? "or empty folder" : "file",
+    const bool is_nested = r->plan->in.is_folder && br_lies_in(r->plan->out, r->plan->in.path);
+    return br_invalid(r->error, "%s %s; name a new %s%s", path, what,
+                      r->plan->in.is_folder ? "or empty folder" : "file",
                       is_nested ? ", as this one is a part of IN"
                                 : ", or give --force to replace it");
 }
 
 static bitroof_status check_old_weights(br_stream *stream, review *r)
 {
-    const br_job *job = r->job;
-    bitroof_status status = br_open_checkpoint(job->out, &r->old, job->error);
-    r->drops_all = r->is_forced && status == BITROOF_OK && (r->old.config || r->old.has_records);
+    const br_plan *plan = r->plan;
+    bitroof_status status = br_open_checkpoint(plan->out, &r->old, r->error);
+    r->drops_all =
+        r->is_forced && status == BITROOF_OK && (r->old.config.root || r->old.has_records);
     if (status == BITROOF_OK && !r->is_forced)
-        status = br_match_earlier_output(stream, &r->old);
+        status = match_earlier_output(stream, &r->old);
     if (status != BITROOF_INVALID_ARGUMENT)
         return status;
     if (r->is_forced)
         return BITROOF_OK;
-    return refuse(r, job->out,
-                  job->quantizes
-                      ? "exists, and is not what `bitroof quantize` made of this input"
-                      : "exists, and is not what `bitroof dequantize` made of this input");
+    g_autofree char *what =
+        g_strdup_printf("exists, and is not what `bitroof %s` made of this input",
+                        plan->quantizes ? "quantize" : "dequantize");
+    return refuse(r, plan->out, what);
 }
 
 static bool has_same_bytes(const char *a, const char *b)
 {
-    FILE *first = fopen(a, "rbe"), *second = fopen(b, "rbe");
+    g_autoptr(FILE) first = fopen(a, "rbe"), second = fopen(b, "rbe");
     bool same = first && second;
     for (int byte = 0; same && byte != EOF;)
         same = (byte = getc_unlocked(first)) == getc_unlocked(second);
-    if (first)
-        fclose(first);
-    if (second)
-        fclose(second);
     return same;
 }
 
-/* The quantization_config differs from one format to the next. */
-static bool has_same_config(const review *r)
+/* Safetensors files in subfolders are a model's further modules. */
+bool br_is_companion(const br_folder_item *item)
 {
-    const br_job *job = r->job;
-    json_t *planned = NULL, *old = r->old.config;
-    br_error ignored;
-    br_parse_json_object(job->config_text ? job->config_text : job->in.config_text,
-                         JSON_DECODE_INT_AS_REAL, &planned, &ignored);
-    json_object_del(planned, BR_QUANTIZATION_KEY);
-    json_object_del(old, BR_QUANTIZATION_KEY);
-    const bool same = json_equal(planned, old);
-    json_decref(planned);
-    return same;
+    const unsigned own = BR_SHARD_FILE | BR_INDEX_FILE | BR_QUANTIZATION_FILE;
+    return !br_has_role(item->name, BR_FOREIGN_WEIGHTS | (item->depth > 1 ? 0 : own));
 }
 
 /* A copy that differs and is the older of the two has only been overtaken by its source. */
@@ -82,8 +136,10 @@ static bool was_edited(const review *r, const br_folder_item *item, const char *
     const struct timespec own = item->info->st_mtim, other = info.st_mtim;
     if (own.tv_sec != other.tv_sec ? own.tv_sec < other.tv_sec : own.tv_nsec <= other.tv_nsec)
         return false;
-    return strcmp(item->relative_path, BR_CONFIG_NAME) == 0 ? !has_same_config(r)
-                                                            : !has_same_bytes(item->path, source);
+    if (strcmp(item->relative_path, BR_CONFIG_NAME) != 0)
+        return !has_same_bytes(item->path, source);
+    const char *planned = r->plan->config_text ? r->plan->config_text : r->plan->in.config.text;
+    return !br_is_same_model(&r->old.config, planned);
 }
 
 static bitroof_status drop(const review *r, const br_folder_item *item)
@@ -96,25 +152,25 @@ static bitroof_status review_old_item(void *user, br_folder_item *item, br_error
 {
     (void)error;
     const review *r = user;
-    const br_job *job = r->job;
+    const br_plan *plan = r->plan;
     item->skip = item->depth > 0;
     if (item->depth == 0 || item->kind == BR_LEAVING || item->name[0] == '.')
         return BITROOF_OK;
-    if (r->drops_all || br_is_checkpoint_file(&job->in, item->relative_path))
+    if (r->drops_all || br_is_checkpoint_file(&plan->in, item->relative_path))
         return drop(r, item);
-    const br_path source = br_join_path(job->in.path, item->relative_path);
-    if (access(source.text, F_OK) != 0 || !br_is_companion(item)) {
-        if (!br_names_model_file(item->name))
+    g_autofree char *source = br_path_in(plan->in.path, item->relative_path);
+    if (access(source, F_OK) != 0 || !br_is_companion(item)) {
+        if (!br_has_role(item->name, BR_MODEL_FILE))
             return BITROOF_OK;
         return r->is_forced ? drop(r, item)
                             : refuse(r, item->path,
                                      "would be taken for a part of the model, and is not from IN");
     }
-    if (item->kind == BR_ENTERING && br_is_folder(source.text)) {
+    if (item->kind == BR_ENTERING && br_is_folder(source)) {
         item->skip = false;
         return BITROOF_OK;
     }
-    return r->is_forced || !was_edited(r, item, source.text)
+    return r->is_forced || !was_edited(r, item, source)
                ? drop(r, item)
                : refuse(r, item->path, "was changed after it was written");
 }
@@ -126,55 +182,56 @@ static bitroof_status survey_old_item(void *user, br_folder_item *item, br_error
     if (item->depth == 0 || item->name[0] == '.')
         return BITROOF_OK;
     r->has_items = true;
-    if (br_is_checkpoint_file(&r->job->in, item->name) && !S_ISLNK(item->info->st_mode) &&
+    if (br_is_checkpoint_file(&r->plan->in, item->name) && !S_ISLNK(item->info->st_mode) &&
         access(item->path, W_OK) != 0)
         return br_cannot_write(item->path, errno, BITROOF_INVALID_ARGUMENT, error);
-    return br_names_quantization_file(item->name) && br_same_file(r->job->in.path, r->job->out)
+    return br_has_role(item->name, BR_QUANTIZATION_FILE) &&
+                   br_same_file(r->plan->in.path, r->plan->out)
                ? drop(r, item)
                : BITROOF_OK;
 }
 
 static bitroof_status protect_input(void *user, br_folder_item *item, br_error *error)
 {
-    const br_job *job = ((const review *)user)->job;
-    item->skip = item->name[0] == '.' || (item->depth > 0 && br_same_file(item->path, job->out));
-    if (item->skip || !br_lies_in(item->path, job->out))
+    const br_plan *plan = ((const review *)user)->plan;
+    item->skip = item->name[0] == '.' || (item->depth > 0 && br_same_file(item->path, plan->out));
+    if (item->skip || !br_lies_in(item->path, plan->out))
         return BITROOF_OK;
-    return br_invalid(error, "%s holds the input %s; name a new or empty folder", job->out,
+    return br_invalid(error, "%s holds the input %s; name a new or empty folder", plan->out,
                       item->path);
 }
 
 static bitroof_status check_folder(br_stream *stream, review *r)
 {
-    const br_job *job = r->job;
-    if (!br_is_folder(job->out))
-        return access(job->out, F_OK) == 0 || br_ends_with(job->out, BR_SHARD_SUFFIX)
-                   ? br_invalid(job->error, "%s is a folder, so %s must be one too, not a file",
-                                job->in.path, job->out)
+    const br_plan *plan = r->plan;
+    if (!br_is_folder(plan->out))
+        return access(plan->out, F_OK) == 0 || g_str_has_suffix(plan->out, BR_SHARD_SUFFIX)
+                   ? br_invalid(r->error, "%s is a folder, so %s must be one too, not a file",
+                                plan->in.path, plan->out)
                    : BITROOF_OK;
-    BR_TRY(br_walk_folder(job->out, survey_old_item, r, job->error));
-    if (!r->has_items || br_same_file(job->in.path, job->out))
+    BR_TRY(br_walk_folder(plan->out, survey_old_item, r, r->error));
+    if (!r->has_items || br_same_file(plan->in.path, plan->out))
         return BITROOF_OK;
-    BR_TRY(br_walk_folder(job->in.path, protect_input, r, job->error));
-    r->is_forced &= !br_lies_in(job->out, job->in.path);
+    BR_TRY(br_walk_folder(plan->in.path, protect_input, r, r->error));
+    r->is_forced &= !br_lies_in(plan->out, plan->in.path);
     BR_TRY(check_old_weights(stream, r));
-    return br_walk_folder(job->out, review_old_item, r, job->error);
+    return br_walk_folder(plan->out, review_old_item, r, r->error);
 }
 
 static bitroof_status check_file(br_stream *stream, review *r)
 {
-    const br_job *job = r->job;
-    struct stat info;
-    const bool has_content = stat(job->out, &info) == 0 && S_ISREG(info.st_mode) && info.st_size;
-    return has_content && !br_same_file(job->in.path, job->out) ? check_old_weights(stream, r)
-                                                                : BITROOF_OK;
+    const br_plan *plan = r->plan;
+    return br_holds_content(plan->out) && !br_same_file(plan->in.path, plan->out)
+               ? check_old_weights(stream, r)
+               : BITROOF_OK;
 }
 
 bitroof_status br_check_destination(br_stream *stream, GHashTable *dropped)
 {
-    review r = {.job = stream->job, .is_forced = stream->job->is_forced, .dropped = dropped};
+    review r = {stream->error, stream->plan, .is_forced = stream->plan->is_forced,
+                .dropped = dropped};
     const bitroof_status status =
-        r.job->in.is_folder ? check_folder(stream, &r) : check_file(stream, &r);
+        r.plan->in.is_folder ? check_folder(stream, &r) : check_file(stream, &r);
     br_close_checkpoint(&r.old);
     return status;
 }
@@ -182,14 +239,15 @@ bitroof_status br_check_destination(br_stream *stream, GHashTable *dropped)
 bitroof_status br_check_report_place(const char *path, const char *operand, const char *role,
                                      br_error *error)
 {
-    const br_path folder = br_folder_of(path);
-    const char *name = br_last_name(path);
+    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *its_folder = g_path_get_dirname(operand),
+                    *its_name = g_path_get_basename(operand);
     const bool belongs =
         br_is_folder(operand)
-            ? br_lies_in(folder.text, operand) || br_lies_in(path, operand)
+            ? br_lies_in(folder, operand) || br_lies_in(path, operand)
             : br_same_file(path, operand) ||
-                  (br_same_file(folder.text, br_folder_of(operand).text) &&
-                   (strcmp(name, br_last_name(operand)) == 0 || br_names_model_file(name)));
+                  (br_same_file(folder, its_folder) &&
+                   (strcmp(name, its_name) == 0 || br_has_role(name, BR_MODEL_FILE)));
     return belongs ? br_invalid(error, "--output: %s belongs to %s; write the report elsewhere",
                                 path, role)
                    : BITROOF_OK;

@@ -1,12 +1,6 @@
 #include "checkpoint/loadable.h"
 
-#include "checkpoint/selection.h"
-#include "io/folder.h"
-#include "io/memory_stream.h"
-
-#include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #define WEIGHT ".weight"
 #define EXPERTS ".experts."
@@ -71,28 +65,29 @@ bool br_names_linear_weight(const char *name)
     for (int i = 0; i < BR_COUNT(other_layers); i++)
         if (fnmatch(other_layers[i], name, FNM_CASEFOLD) == 0)
             return false;
-    return br_ends_with(name, WEIGHT);
+    return g_str_has_suffix(name, WEIGHT);
 }
 
 /* The length of a name up to the number of its expert, or 0 for a tensor of no expert. */
 static size_t experts_prefix(const char *name)
 {
     const char *at = strstr(name, EXPERTS);
-    return at && isdigit((unsigned char)at[strlen(EXPERTS)]) && br_ends_with(name, WEIGHT)
+    return at && g_ascii_isdigit(at[strlen(EXPERTS)]) && g_str_has_suffix(name, WEIGHT)
                ? (size_t)(at - name) + strlen(EXPERTS)
                : 0;
 }
 
 /* transformers stacks a layer's experts, and pairs weights with scales by their order. */
-static bool splits_experts(const br_checkpoint *checkpoint)
+static bool splits_experts(const br_plan *plan)
 {
+    const br_checkpoint *checkpoint = &plan->in;
     const br_entry *previous = NULL;
     for (int64_t i = 0; i < checkpoint->count; i++) {
         const br_entry *entry = checkpoint->by_name[i];
         const size_t length = experts_prefix(entry->tensor->name);
         if (!length)
             continue;
-        if (previous && previous->action != entry->action &&
+        if (previous && br_plan_of(plan, previous)->action != br_plan_of(plan, entry)->action &&
             strncmp(previous->tensor->name, entry->tensor->name, length) == 0)
             return true;
         previous = entry;
@@ -100,96 +95,83 @@ static bool splits_experts(const br_checkpoint *checkpoint)
     return false;
 }
 
-const char *br_loading_obstacle(const br_checkpoint *checkpoint, const br_scheme *scheme)
+const char *br_loading_obstacle(const br_plan *plan)
 {
-    const char *type = json_string_value(json_object_get(checkpoint->config, "model_type"));
-    if (!br_is_for_linear_layers(scheme) || scheme->format != BITROOF_E4M3FN)
+    const br_checkpoint *checkpoint = &plan->in;
+    const char *type = json_string_value(json_object_get(checkpoint->config.root, "model_type"));
+    if (!br_is_for_linear_layers(plan->scheme) || plan->scheme->format != BITROOF_E4M3FN)
         return "a folder that runs takes fp8-tensorwise or fp8-rowwise in e4m3fn";
     if (type && !br_matches_any(checked_types, type))
         return "its model_type is not among those known to run in fp8";
     for (int64_t i = 0; i < checkpoint->count; i++)
-        if (checkpoint->entries[i].is_scale || checkpoint->entries[i].is_recorded)
+        if (checkpoint->entries[i].is_scale || checkpoint->entries[i].record)
             return "some tensors were quantized before";
-    return splits_experts(checkpoint) ? "a layer's experts run only if all are converted or none"
-                                      : NULL;
+    return splits_experts(plan) ? "a layer's experts run only if all are converted or none" : NULL;
 }
 
-static bool is_wrapper(const char *part, size_t length)
+static bool is_wrapper(const char *part)
 {
-    char wanted[32];
-    snprintf(wanted, sizeof wanted, "|%.*s|", (int)length, part);
-    return length + 2 < sizeof wanted && strstr("|" WRAPPERS "|", wanted);
+    g_autofree char *wanted = g_strconcat("|", part, "|", NULL);
+    return strstr("|" WRAPPERS "|", wanted);
 }
 
 /* A regular expression for the layer, without its wrappers. A vision tower may have one of its own.
  */
-static void print_path(FILE *out, const char *layer)
+static void append_path(GString *pattern, const char *layer)
 {
-    for (int printed = 0; *layer; layer += *layer == '.') {
-        const size_t length = strcspn(layer, ".");
-        const bool is_optional = printed == 0
-                                     ? is_wrapper(layer, length)
-                                     : printed == 1 && strncmp(layer, TOWER ".", length + 1) == 0;
-        if (!is_optional || !layer[length]) {
-            fputs(printed == 0 ? "" : printed == 1 ? "\\.(?:" TOWER "\\.)?" : "\\.", out);
-            for (size_t i = 0; i < length; i++)
-                fprintf(out, "%s%c", strchr("\\^$|?*+()[]{}", layer[i]) ? "\\" : "", layer[i]);
-            printed++;
-        }
-        layer += length;
+    g_auto(GStrv) parts = g_strsplit(layer, ".", -1);
+    int printed = 0;
+    for (char **part = parts; *part; part++) {
+        const bool is_optional =
+            printed == 0 ? is_wrapper(*part) : printed == 1 && strcmp(*part, TOWER) == 0;
+        if (is_optional && part[1])
+            continue;
+        g_string_append(pattern, printed == 0 ? "" : printed == 1 ? "\\.(?:" TOWER "\\.)?" : "\\.");
+        for (const char *at = *part; *at; at++)
+            g_string_append_printf(pattern, "%s%c", strchr("\\^$|?*+()[]{}", *at) ? "\\" : "", *at);
+        printed++;
     }
 }
 
 /* One expression for all, since Python caches only a few hundred. */
 static json_t *describe_paths(const json_t *layers)
 {
-    char *text;
-    size_t size;
-    FILE *out = br_open_memory_stream(&text, &size);
-    if (!out)
-        return NULL;
-    fputs("re:" ANY_WRAPPERS "(?:", out);
+    g_autoptr(GString) pattern = g_string_new("re:" ANY_WRAPPERS "(?:");
     for (size_t i = 0; i < json_array_size(layers); i++) {
-        fputs(i ? "|" : "", out);
-        print_path(out, json_string_value(json_array_get(layers, i)));
+        g_string_append(pattern, i ? "|" : "");
+        append_path(pattern, json_string_value(json_array_get(layers, i)));
     }
-    const bool complete = fputs(")$", out) >= 0 && !ferror(out);
-    json_t *pattern = fclose(out) == 0 && complete ? json_string(text) : NULL;
-    free(text);
-    return pattern;
+    return json_string(g_string_append(pattern, ")$")->str);
 }
 
 /* By the names in the files, which engines map for themselves, and then by module path. */
-static json_t *list_wide_layers(const br_checkpoint *checkpoint)
+static json_t *list_wide_layers(const br_plan *plan)
 {
+    const br_checkpoint *checkpoint = &plan->in;
     json_t *layers = json_array();
     const bool may_be_tied = !br_find_entry(checkpoint, "lm_head", WEIGHT);
-    int failed = 0;
-    for (int i = 0; i < BR_COUNT(heads) && may_be_tied && !failed; i++)
+    for (int i = 0; i < BR_COUNT(heads) && may_be_tied; i++)
         if (!br_find_entry(checkpoint, heads[i], WEIGHT))
-            failed = json_array_append_new(layers, json_string(heads[i]));
-    for (int64_t i = 0; i < checkpoint->count && !failed; i++) {
+            json_array_append_new(layers, json_string(heads[i]));
+    for (int64_t i = 0; i < checkpoint->count; i++) {
         const br_entry *entry = checkpoint->by_name[i];
         const char *name = entry->tensor->name;
-        if (entry->action == BR_COPY_TENSOR && entry->tensor->rank == 2 &&
-            br_ends_with(name, WEIGHT))
-            failed =
-                json_array_append_new(layers, json_stringn(name, strlen(name) - strlen(WEIGHT)));
+        if (br_plan_of(plan, entry)->action == BR_COPY_TENSOR && entry->tensor->rank == 2 &&
+            g_str_has_suffix(name, WEIGHT))
+            json_array_append_new(layers, json_stringn(name, strlen(name) - strlen(WEIGHT)));
     }
-    failed = failed || json_array_append_new(layers, describe_paths(layers));
-    if (failed)
-        json_decref(layers);
-    return failed ? NULL : layers;
+    json_array_append_new(layers, describe_paths(layers));
+    return layers;
 }
 
-json_t *br_describe_quantization(const br_checkpoint *checkpoint, const br_scheme *scheme)
+json_t *br_describe_quantization(const br_plan *plan)
 {
-    json_t *weights =
-        json_pack("{ss si ss sb sb}", "type", "float", "num_bits", 8, "strategy",
-                  scheme->block_rows == 1 ? "channel" : "tensor", "symmetric", 1, "dynamic", 0);
+    json_t *weights = json_pack("{ss si ss sb sb}", "type", "float", "num_bits", 8, "strategy",
+                                plan->scheme->block_rows == 1 ? "channel" : "tensor", "symmetric",
+                                1, "dynamic", 0);
     json_t *group =
         json_pack("{s[s] so sn}", "targets", "Linear", "weights", weights, "input_activations");
     return json_pack("{ss ss ss s{so} so}", "quant_method", "compressed-tensors", "format",
                      "float-quantized", "quantization_status", "compressed", "config_groups",
-                     "group_0", group, "ignore", list_wide_layers(checkpoint));
+                     "group_0", group, "ignore", list_wide_layers(plan));
 }

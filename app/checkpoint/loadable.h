@@ -2,7 +2,7 @@
 #ifndef BR_CHECKPOINT_LOADABLE_H
 #define BR_CHECKPOINT_LOADABLE_H
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/plan.h"
 
 /* Whether the scheme is fp8 by tensor or by row, for which only linear layers are converted. */
 bool br_is_for_linear_layers(const br_scheme *scheme);
@@ -11,9 +11,9 @@ bool br_is_for_linear_layers(const br_scheme *scheme);
 bool br_names_linear_weight(const char *name);
 
 /* Why transformers cannot run the planned output, or NULL if it can. */
-const char *br_loading_obstacle(const br_checkpoint *checkpoint, const br_scheme *scheme);
+const char *br_loading_obstacle(const br_plan *plan);
 
-/* The quantization_config of the planned output. NULL if memory ran out. */
-json_t *br_describe_quantization(const br_checkpoint *checkpoint, const br_scheme *scheme);
+/* The quantization_config of the planned output. */
+json_t *br_describe_quantization(const br_plan *plan);
 
 #endif

@@ -1,7 +1,5 @@
 #include "checkpoint/scan.h"
 
-#include "core/fused.h"
-
 /* At -O2, compilers use vectors only for a loop whose length is a known multiple. */
 enum { LANES = 8 };
 

@@ -1,32 +1,6 @@
 #include "checkpoint/selection.h"
 
-#include <fnmatch.h>
-#include <stdio.h>
-
 enum { MAX_GLOB_BYTES = 1023 };
-
-typedef struct glob {
-    char text[MAX_GLOB_BYTES + 2]; /* one byte more shows that it was cut */
-} glob;
-
-/* Moves *list past its first glob. False at the end. */
-static bool take_glob(const char **list, glob *taken)
-{
-    if (!*list || !*(*list += strspn(*list, ", ")))
-        return false;
-    const size_t length = strcspn(*list, ",");
-    snprintf(taken->text, sizeof taken->text, "%.*s", (int)length, *list);
-    *list += length;
-    return true;
-}
-
-bool br_matches_any(const char *list, const char *name)
-{
-    for (glob pattern; take_glob(&list, &pattern);)
-        if (strcmp(pattern.text, name) == 0 || fnmatch(pattern.text, name, 0) == 0)
-            return true;
-    return false;
-}
 
 /* A glob that matches nothing is most often a part of a name. */
 static const char *name_like(const br_checkpoint *in, const char *text)
@@ -41,18 +15,19 @@ static const char *name_like(const br_checkpoint *in, const char *text)
 static bitroof_status check_globs(const br_checkpoint *in, const char *flag, const char *list,
                                   br_warning *warn, br_error *error)
 {
-    for (glob pattern; take_glob(&list, &pattern);) {
-        if (strlen(pattern.text) > MAX_GLOB_BYTES)
+    for (char *next; (next = br_next_glob(&list));) {
+        g_autofree char *glob = next;
+        if (strlen(glob) > MAX_GLOB_BYTES)
             return br_invalid(error, "--%s: a glob has more than %d bytes", flag, MAX_GLOB_BYTES);
         bool found = in->count == 0;
         for (int64_t i = 0; i < in->count && !found; i++)
-            found = br_matches_any(pattern.text, in->entries[i].tensor->name);
+            found = br_matches_any(glob, in->entries[i].tensor->name);
         if (found)
             continue;
         br_error_set(error,
                      "--%s: '%.200s' matches no tensor; a glob must match a whole name, such as "
                      "'%.200s'",
-                     flag, pattern.text, name_like(in, pattern.text));
+                     flag, glob, name_like(in, glob));
         if (!warn)
             return BITROOF_INVALID_ARGUMENT;
         warn("%s", error->message);

@@ -3,13 +3,11 @@
 #define BR_CHECKPOINT_SELECTION_H
 
 #include "checkpoint/checkpoint.h"
+#include "io/names.h"
 
 typedef struct br_selection {
     const char *include, *exclude; /* globs with commas between them, or NULL */
 } br_selection;
-
-/* `list` has globs with commas between them, or is NULL. */
-bool br_matches_any(const char *list, const char *name);
 
 typedef void br_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

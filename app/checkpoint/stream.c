@@ -1,8 +1,6 @@
 #include "checkpoint/stream.h"
 
-#include "core/backend.h"
-
-#include <stdlib.h>
+#include "io/console.h"
 
 enum { BUFFER_COUNT = 6, COMPARED_BYTES = 1 << 16 };
 
@@ -16,45 +14,43 @@ static br_tile_buffer *buffer_at(br_stream *stream, int index)
 bitroof_status br_relay(const br_stream *stream, bitroof_status status)
 {
     if (status != BITROOF_OK)
-        br_error_set(stream->job->error, "%s", bitroof_last_error(stream->job->context));
+        br_error_set(stream->error, "%s", bitroof_last_error(stream->context));
     return status;
 }
 
-bitroof_status br_open_stream(br_job *job, br_stream *stream)
+bitroof_status br_open_stream(br_stream *stream, br_plan *plan, bitroof_context *context,
+                              br_error *error)
 {
-    *stream = (br_stream){.job = job};
-    for (const br_entry *entry = job->in.entries; entry < job->in.entries + job->in.count; entry++)
-        if (entry->action != BR_DROP_TENSOR)
-            stream->total_bytes = br_size_sum(stream->total_bytes, entry->tensor->bytes);
-    bitroof_context *context = job->context;
+    *stream = (br_stream){plan, context, error, .start_us = g_get_monotonic_time()};
+    for (int64_t i = 0; i < plan->in.count; i++)
+        if (plan->tensors[i].action != BR_DROP_TENSOR)
+            stream->total_bytes =
+                br_size_sum(stream->total_bytes, plan->in.entries[i].tensor->bytes);
     for (int i = 0; i < BUFFER_COUNT; i++) {
         br_tile_buffer *buffer = buffer_at(stream, i);
         const int64_t bytes = buffer == &stream->scalar ? (int64_t)sizeof(float) : BR_BUFFER_BYTES;
         void *memory;
         BR_TRY(br_relay(stream, br_device_allocate(context, bytes, &memory)));
         buffer->device = memory;
-        buffer->host = br_device_of(context)->shares_host_memory ? memory : malloc((size_t)bytes);
-        if (!buffer->host)
-            return br_no_memory(job->error);
+        buffer->host = br_device_of(context)->shares_host_memory ? memory : g_malloc((size_t)bytes);
     }
     return BITROOF_OK;
 }
 
 void br_close_stream(br_stream *stream)
 {
-    bitroof_context *context = stream->job->context;
     for (int i = 0; i < BUFFER_COUNT; i++) {
         const br_tile_buffer *buffer = buffer_at(stream, i);
         if (buffer->host != buffer->device)
-            free(buffer->host);
+            g_free(buffer->host);
         if (buffer->device)
-            br_device_release(context, buffer->device);
+            br_device_release(stream->context, buffer->device);
     }
 }
 
 static bitroof_status transfer(const br_stream *stream, void *to, const void *from, int64_t bytes)
 {
-    bitroof_context *context = stream->job->context;
+    bitroof_context *context = stream->context;
     return br_relay(stream, to == from || bytes == 0 ? bitroof_synchronize(context)
                                                      : br_device_copy(context, to, from, bytes));
 }
@@ -74,14 +70,14 @@ bitroof_status br_read_region(const br_stream *stream, const br_entry *entry, br
 {
     for (int64_t run = 0; run < region.count; run++)
         BR_TRY(br_read_tensor(entry->file, entry->tensor, region.offset + run * region.stride_bytes,
-                              region.run_bytes, to + run * region.run_bytes, stream->job->error));
+                              region.run_bytes, to + run * region.run_bytes, stream->error));
     return BITROOF_OK;
 }
 
 static bitroof_status put_bytes(const br_stream *stream, const br_tensor *tensor, int64_t offset,
                                 int64_t bytes, const uint8_t *from)
 {
-    br_error *error = stream->job->error;
+    br_error *error = stream->error;
     if (!stream->compared)
         return br_write_tensor(&stream->writer, tensor, offset, bytes, from, error);
     uint8_t old[COMPARED_BYTES];
@@ -105,16 +101,22 @@ bitroof_status br_write_region(const br_stream *stream, const br_tensor *tensor,
 
 bitroof_status br_advance(br_stream *stream, int64_t bytes)
 {
-    const br_job *job = stream->job;
     stream->done_bytes += bytes;
     const double share = (double)stream->done_bytes / (double)br_max(stream->total_bytes, 1);
-    if (job->keep_going(job->user, share))
+    const double spent_s = (double)(g_get_monotonic_time() - stream->start_us) / G_USEC_PER_SEC;
+    if (share > 0)
+        br_show_progress(spent_s * (1 - share) / share, "%s: %.0f%%",
+                         stream->plan->quantizes ? "Quantizing" : "Dequantizing",
+                         floor(100 * share));
+    if (br_keep_going())
         return BITROOF_OK;
-    return br_fail(job->error, BR_INTERRUPTED, "interrupted; nothing was written to %s", job->out);
+    return br_fail(stream->error, BR_INTERRUPTED, "interrupted; nothing was written to %s",
+                   stream->plan->out);
 }
 
-bitroof_status br_copy_entry(br_stream *stream, br_entry *entry, const br_tensor *parts)
+bitroof_status br_copy_tensor(br_stream *stream, br_tensor_plan *tensor, const br_tensor *parts)
 {
+    const br_entry *entry = tensor->entry;
     for (int64_t offset = 0; offset < entry->tensor->bytes; offset += BR_BUFFER_BYTES) {
         const br_region region = {offset, br_min(entry->tensor->bytes - offset, BR_BUFFER_BYTES), 0,
                                   1};

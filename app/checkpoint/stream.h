@@ -2,9 +2,10 @@
 #ifndef BR_CHECKPOINT_STREAM_H
 #define BR_CHECKPOINT_STREAM_H
 
-#include "checkpoint/job.h"
+#include "checkpoint/plan.h"
 #include "checkpoint/tile.h"
-#include "io/safetensors_writer.h"
+
+#include <bitroof/bitroof.h>
 
 /* Two tiles of fp32 values, since quantizing may put a lead of up to one tile before each. */
 #define BR_BUFFER_BYTES (INT64_C(8) * BR_TILE_VALUES)
@@ -15,17 +16,22 @@ typedef struct br_tile_buffer {
 } br_tile_buffer;
 
 typedef struct br_stream {
-    br_job *job;
+    br_plan *plan;
+    bitroof_context *context;
+    br_error *error;
     br_safetensors_writer writer;
     const br_safetensors *compared; /* if set, output is only compared with this file */
     br_tile_buffer stored;          /* as a file has it */
     br_tile_buffer values, decoded, codes, scales, scalar;
     int64_t done_bytes, total_bytes; /* of the input */
+    int64_t start_us;
 } br_stream;
 
 /* Close it even after a failure. */
-bitroof_status br_open_stream(br_job *job, br_stream *stream);
+bitroof_status br_open_stream(br_stream *stream, br_plan *plan, bitroof_context *context,
+                              br_error *error);
 void br_close_stream(br_stream *stream);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_stream, br_close_stream)
 
 /* Passes on the message of a library call that failed. */
 bitroof_status br_relay(const br_stream *stream, bitroof_status status);
@@ -41,9 +47,9 @@ bitroof_status br_write_region(const br_stream *stream, const br_tensor *tensor,
 /* Counts input that is done, shows the progress, and fails once the user has interrupted. */
 bitroof_status br_advance(br_stream *stream, int64_t bytes);
 
-/* Each writes what an entry becomes. `parts` are the output's tensors for it. */
-bitroof_status br_quantize_entry(br_stream *stream, br_entry *entry, const br_tensor *parts);
-bitroof_status br_dequantize_entry(br_stream *stream, br_entry *entry, const br_tensor *parts);
-bitroof_status br_copy_entry(br_stream *stream, br_entry *entry, const br_tensor *parts);
+/* Each writes what a tensor becomes. `parts` are the output's tensors for it. */
+typedef bitroof_status br_tensor_converter(br_stream *stream, br_tensor_plan *tensor,
+                                           const br_tensor *parts);
+br_tensor_converter br_copy_tensor, br_quantize_matrix, br_dequantize_matrix;
 
 #endif

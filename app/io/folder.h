@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+
 /* These go once their callers use g_build_filename, g_path_get_dirname and g_str_has_suffix.
  * Longer than the system allows, so that a path that was cut can never be opened. */
 typedef struct br_path {
@@ -18,6 +20,12 @@ br_path br_join_path(const char *folder, const char *name);
 const char *br_last_name(const char *path);
 br_path br_folder_of(const char *path);
 bool br_ends_with(const char *text, const char *end);
+
+/* The caller frees it. */
+static inline char *br_path_in(const char *folder, const char *name)
+{
+    return g_build_filename(folder, name, NULL);
+}
 
 bool br_is_folder(const char *path);
 bool br_same_file(const char *a, const char *b);

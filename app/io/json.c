@@ -2,6 +2,8 @@
 
 #include "io/text.h"
 
+#define SPACE " \t\r\n"
+
 /* A list of these ends with NULL. The two words have the same length, so positions still hold. */
 typedef struct respelling {
     const char *python, *json;
@@ -25,11 +27,6 @@ static char *respell(char *text, const respelling *words)
                 memcpy(at, word->json, strlen(word->json));
     }
     return text;
-}
-
-char *br_without_python_constants(const char *text)
-{
-    return respell(g_strdup(text), python_constants);
 }
 
 static bitroof_status describe(const json_error_t *problem, br_error *error)
@@ -60,24 +57,24 @@ static bitroof_status parse_object(const char *text, size_t flags, json_t **root
 
 bitroof_status br_parse_json_object(const char *text, size_t flags, json_t **root, br_error *error)
 {
-    g_autofree char *plain = br_without_python_constants(text);
+    g_autofree char *plain = respell(g_strdup(text), python_constants);
     return parse_object(plain, flags, root, error);
 }
 
 /* Moves *at past `mark`, if that comes next. */
 static bool take_mark(char **at, char mark)
 {
-    *at += strspn(*at, " \t\r\n");
+    *at += strspn(*at, SPACE);
     const bool found = **at == mark;
     *at += found;
     return found;
 }
 
 /* Moves *at past the value. NULL if none comes next. */
-static json_t *take_value(char **at)
+static json_t *take_value(char **at, size_t flags)
 {
     json_error_t problem;
-    json_t *value = json_loads(*at, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &problem);
+    json_t *value = json_loads(*at, flags | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &problem);
     *at += value ? problem.position : 0;
     return value;
 }
@@ -86,11 +83,11 @@ static json_t *take_value(char **at)
 static char *find_items(char *at, const char *key)
 {
     for (bool more = take_mark(&at, '{'); more; more = take_mark(&at, ',')) {
-        json_auto_t *name = take_value(&at);
+        json_auto_t *name = take_value(&at, 0);
         const bool is_key = json_is_string(name) && strcmp(json_string_value(name), key) == 0;
         if (take_mark(&at, ':') && is_key && take_mark(&at, '['))
             return at;
-        json_decref(take_value(&at));
+        json_decref(take_value(&at, 0));
     }
     return NULL;
 }
@@ -103,7 +100,7 @@ bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader
         {"NaN", "{ }"}, {"-Infinity", "{       }"}, {"Infinity", "{      }"}, {0}};
     *root = NULL;
     char *at = find_items(respell(text, no_numbers), key), *blank = at;
-    for (json_t *item; at && (item = take_value(&at));) {
+    for (json_t *item; at && (item = take_value(&at, 0));) {
         const bitroof_status status = read(user, item, error);
         json_decref(item);
         BR_TRY(status);
@@ -131,6 +128,70 @@ bitroof_status br_read_json_object(const char *path, json_t **root, br_error *er
     *root = NULL;
     BR_TRY(br_read_text(path, &text, error));
     return br_parse_json_object(text, JSON_DECODE_INT_AS_REAL, root, error);
+}
+
+static int append_piece(const char *piece, size_t size, void *text)
+{
+    g_string_append_len(text, piece, (gssize)size);
+    return 0;
+}
+
+void br_append_json(GString *text, const json_t *value, size_t flags)
+{
+    json_dump_callback(value, append_piece, text, flags | JSON_ENCODE_ANY);
+}
+
+typedef struct editor {
+    const char *text, *plain; /* `plain` is the text that jansson can parse, of the same length */
+    const char *key;
+    GString *out;
+} editor;
+
+static void copy_text(const editor *e, const char *start, const char *end)
+{
+    g_string_append_len(e->out, e->text + (start - e->plain), end - start);
+}
+
+/* Copies the object at `at` in the plain text without the key, up to the end of its last member.
+ * Gives the number of members that were copied. */
+/* NOLINTNEXTLINE(misc-no-recursion): the inner object has no inner one */
+static int64_t copy_other_members(const editor *e, char *at, const char *inner)
+{
+    int64_t copied = 0;
+    const size_t opening = strspn(at, SPACE ":") + 1;
+    copy_text(e, at, at + opening);
+    for (at += opening; at[strspn(at, SPACE)] != '}'; take_mark(&at, ',')) {
+        const char *start = at;
+        json_auto_t *name = take_value(&at, 0);
+        char *name_end = at;
+        take_mark(&at, ':');
+        json_auto_t *value = take_value(&at, JSON_DECODE_INT_AS_REAL);
+        if (strcmp(json_string_value(name), e->key) == 0)
+            continue;
+        const bool enters =
+            g_strcmp0(json_string_value(name), inner) == 0 && json_object_get(value, e->key);
+        g_string_append(e->out, copied++ ? "," : "");
+        copy_text(e, start, enters ? name_end : at);
+        if (enters) {
+            copy_other_members(e, name_end, NULL);
+            g_string_append(e->out, "\n  }");
+        }
+    }
+    return copied;
+}
+
+char *br_set_json_member(const char *text, const char *inner, const char *key, const json_t *value)
+{
+    g_autofree char *plain = respell(g_strdup(text), python_constants);
+    GString *out = g_string_new(NULL);
+    const int64_t copied = copy_other_members(&(editor){text, plain, key, out}, plain, inner);
+    if (value) {
+        json_auto_t *member = json_pack("{sO}", key, value);
+        g_string_append(out, copied ? "," : "");
+        br_append_json(out, member, JSON_INDENT(2) | JSON_EMBED);
+    }
+    g_string_append(out, value ? "}\n" : "\n}\n");
+    return g_string_free(out, FALSE);
 }
 
 json_t *br_json_with_key(json_t *object, const char *key, json_t *value)

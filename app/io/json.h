@@ -26,8 +26,14 @@ bitroof_status br_stream_json_object(char *text, const char *key, br_item_reader
  * that comes twice. Every number is a real. */
 bitroof_status br_parse_edited_json(const char *text, json_t **root, br_error *error);
 
-/* A copy of the same length that jansson accepts, which the caller frees. */
-char *br_without_python_constants(const char *text);
+/* Prints a value at the end of a string, with jansson's encoding flags. */
+void br_append_json(GString *text, const json_t *value, size_t flags);
+
+/* Changes one member of an object that br_parse_json_object has accepted. The rest keeps its text,
+ * because parsing and printing it would respell numbers and lose Python's NaN and Infinity. The
+ * result has `value` as its last member, or lacks the key if `value` is NULL. Its member `inner`,
+ * unless that is NULL, loses the key. The caller frees the result. */
+char *br_set_json_member(const char *text, const char *inner, const char *key, const json_t *value);
 
 /* These go once their callers use json_object_set_new and json_array_append_new. */
 json_t *br_json_with_key(json_t *object, const char *key, json_t *value);

@@ -1,5 +1,6 @@
 #include "io/names.h"
 
+#include <fnmatch.h>
 #include <glib.h>
 #include <unistd.h>
 
@@ -98,4 +99,21 @@ bitroof_status br_choose_name_or_file(br_names names, const char *what, const ch
         (dot && g_ascii_strcasecmp(dot, extension) == 0))
         return BITROOF_OK;
     return br_choose_name(names, what, typed, index, error);
+}
+
+char *br_next_glob(const char **list)
+{
+    if (!*list || !*(*list += strspn(*list, ", ")))
+        return NULL;
+    const char *start = *list;
+    *list += strcspn(start, ",");
+    return g_strndup(start, (size_t)(*list - start));
+}
+
+bool br_matches_any(const char *list, const char *name)
+{
+    bool matches = false;
+    for (char *glob; !matches && (glob = br_next_glob(&list)); g_free(glob))
+        matches = strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
+    return matches;
 }

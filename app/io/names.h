@@ -45,4 +45,10 @@ bitroof_status br_choose_name(br_names names, const char *what, const char *type
 bitroof_status br_choose_name_or_file(br_names names, const char *what, const char *typed,
                                       const char *extension, int *index, br_error *error);
 
+/* `list` has globs with commas between them, or is NULL. Unlike names, globs match exactly. */
+bool br_matches_any(const char *list, const char *name);
+
+/* Moves *list past its first glob, which the caller frees. NULL at the end. */
+char *br_next_glob(const char **list);
+
 #endif

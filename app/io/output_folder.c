@@ -32,13 +32,13 @@ bitroof_status br_open_output_folder(br_output_folder *folder, const char *path,
         BR_TRY(br_check_absent(path, error));
         folder->path = g_strdup(path);
     }
-    g_autofree char *itself = g_build_filename(path, ".", NULL), *copy = g_strdup(folder->path);
+    g_autofree char *itself = br_path_in(path, "."), *copy = g_strdup(folder->path);
     if (folder->exists && access(itself, W_OK) != 0)
         return br_cannot_write(path, errno, BITROOF_INVALID_ARGUMENT, error);
     const char *parent = dirname(copy);
     folder->staged_inside = folder->exists && !can_swap(folder->path, parent);
     g_autofree char *staging =
-        g_build_filename(folder->staged_inside ? folder->path : parent, ".bitroof-XXXXXX", NULL);
+        br_path_in(folder->staged_inside ? folder->path : parent, ".bitroof-XXXXXX");
     if (!mkdtemp(staging))
         return br_cannot_write(path, errno, BITROOF_INVALID_ARGUMENT, error);
     open_staging = folder->staging = g_steal_pointer(&staging);
@@ -51,7 +51,7 @@ static bitroof_status finish_item(void *user, br_folder_item *item, br_error *er
 {
     (void)error;
     const br_output_folder *folder = user;
-    g_autofree char *replaced = g_build_filename(folder->path, item->relative_path, NULL);
+    g_autofree char *replaced = br_path_in(folder->path, item->relative_path);
     struct stat old;
     if (stat(replaced, &old) == 0 && (old.st_mode & S_IFMT) == (item->info->st_mode & S_IFMT))
         chmod(item->path, old.st_mode & MODE_BITS);
@@ -69,7 +69,7 @@ static bitroof_status link_old_item(void *user, br_folder_item *item, br_error *
 {
     const br_output_folder *folder = user;
     const struct stat *old = item->info;
-    g_autofree char *to = g_build_filename(folder->staging, item->relative_path, NULL);
+    g_autofree char *to = br_path_in(folder->staging, item->relative_path);
     if ((item->skip = g_hash_table_contains(folder->dropped, item->relative_path)))
         return BITROOF_OK;
     if (item->kind == BR_FILE)
@@ -113,7 +113,7 @@ static bitroof_status list_move(void *user, br_folder_item *item, br_error *erro
     (void)error;
     const mover *m = user;
     const step next = {item->kind == BR_FILE ? MOVE_FILE : MAKE_FOLDER, g_strdup(item->path),
-                       g_build_filename(m->folder->path, item->relative_path, NULL)};
+                       br_path_in(m->folder->path, item->relative_path)};
     g_array_append_val(m->steps, next);
     return BITROOF_OK;
 }
@@ -121,8 +121,8 @@ static bitroof_status list_move(void *user, br_folder_item *item, br_error *erro
 /* A file that has a successor stays until the rename, so that its name is never missing. */
 static bitroof_status list_dropped(mover *m, const char *name, br_error *error)
 {
-    g_autofree char *path = g_build_filename(m->folder->path, name, NULL);
-    g_autofree char *successor = g_build_filename(m->folder->staging, name, NULL);
+    g_autofree char *path = br_path_in(m->folder->path, name);
+    g_autofree char *successor = br_path_in(m->folder->staging, name);
     struct stat old, next;
     if (lstat(path, &old) != 0)
         return BITROOF_OK;
@@ -205,7 +205,7 @@ bitroof_status br_open_replacement(br_output_file *file, const char *path, br_er
     if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK) || stat(path, &target) != 0 ||
         !S_ISREG(target.st_mode) || target.st_size == 0 || br_same_file(folder, "/dev"))
         return br_open_output(file, path, error);
-    g_autofree char *stand_in = g_build_filename(folder, ".bitroof-link", NULL);
+    g_autofree char *stand_in = br_path_in(folder, ".bitroof-link");
     BR_TRY(br_open_output(file, stand_in, error));
     g_strlcpy(file->path, path, sizeof file->path);
     fchmod(fileno(file->stream), (target.st_mode & 0777) | S_IWUSR);

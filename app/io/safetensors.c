@@ -1,8 +1,8 @@
 #include "io/safetensors.h"
 
 #include "io/claims.h"
+#include "io/console.h"
 #include "io/file_kind.h"
-#include "private.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,10 +33,21 @@ const br_dtype *br_dtype_of(bitroof_format format)
     return &dtypes[0];
 }
 
-bool br_is_wide_matrix(const br_tensor *tensor)
+bool br_holds_family(const br_tensor *tensor, br_family family)
 {
     const br_format *format = br_format_of(tensor->dtype->format);
-    return tensor->rank == 2 && format && format->family == BR_FAMILY_WIDE;
+    return format && format->family == family;
+}
+
+bool br_same_type_and_shape(const br_tensor *a, const br_tensor *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
+bool br_is_wide_matrix(const br_tensor *tensor)
+{
+    return tensor->rank == 2 && br_holds_family(tensor, BR_FAMILY_WIDE);
 }
 
 br_tensor_label br_label_tensor(const br_tensor *tensor)
@@ -72,9 +83,9 @@ static bitroof_status read_header_length(int descriptor, int64_t file_bytes, int
     uint8_t start[BR_SIGNATURE_BYTES] = {0};
     const int64_t known = br_min(file_bytes, sizeof start);
     BR_TRY(read_at(descriptor, 0, known, start, error));
-    uint64_t length = 0;
-    for (int i = 0; i < LENGTH_BYTES; i++)
-        length |= (uint64_t)start[i] << 8 * i;
+    uint64_t length;
+    memcpy(&length, start, LENGTH_BYTES);
+    length = GUINT64_FROM_LE(length);
     const bool opens_json = start[LENGTH_BYTES] && strchr("{ \t\r\n", start[LENGTH_BYTES]);
     const char *foreign = br_describe_foreign_file(start, (size_t)known);
     if (foreign && (length > UINT32_MAX || (!opens_json && known > LENGTH_BYTES)))
@@ -99,7 +110,6 @@ static bitroof_status read_header_length(int descriptor, int64_t file_bytes, int
 static bitroof_status describe(const json_error_t *problem, br_error *error)
 {
     switch (json_error_code(problem)) {
-    case json_error_out_of_memory: return br_no_memory(error);
     case json_error_duplicate_key:
         return br_invalid(error, "the header has a name twice: %s", problem->text);
     case json_error_numeric_overflow:
@@ -112,18 +122,11 @@ static bitroof_status describe(const json_error_t *problem, br_error *error)
 
 static bitroof_status parse_header(int descriptor, int64_t bytes, json_t **header, br_error *error)
 {
-    char *text = malloc((size_t)bytes + 1);
-    if (!text)
-        return br_no_memory(error);
+    g_autofree char *text = g_malloc((size_t)bytes + 1);
+    BR_TRY(read_at(descriptor, LENGTH_BYTES, bytes, text, error));
     json_error_t problem;
-    bitroof_status status = read_at(descriptor, LENGTH_BYTES, bytes, text, error);
-    if (status == BITROOF_OK) {
-        *header =
-            json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
-        status = *header ? BITROOF_OK : describe(&problem, error);
-    }
-    free(text);
-    return status;
+    *header = json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    return *header ? BITROOF_OK : describe(&problem, error);
 }
 
 static bool read_sizes(const json_t *array, int64_t *sizes)
@@ -203,8 +206,7 @@ static bitroof_status list_tensors(json_t *header, br_safetensors *file, br_erro
 {
     if (!json_is_object(header))
         return br_invalid(error, "the header is not a JSON object");
-    if (!(file->tensors = calloc(json_object_size(header) + 1, sizeof *file->tensors)))
-        return br_no_memory(error);
+    file->tensors = g_new0(br_tensor, json_object_size(header) + 1);
     const char *name;
     json_t *entry;
     json_object_foreach (header, name, entry) {
@@ -213,8 +215,7 @@ static bitroof_status list_tensors(json_t *header, br_safetensors *file, br_erro
             continue;
         }
         br_tensor *tensor = &file->tensors[file->count++];
-        if (!(tensor->name = strdup(name)))
-            return br_no_memory(error);
+        tensor->name = g_strdup(name);
         if (parse_tensor(entry, tensor, error) != BITROOF_OK) {
             br_error_prefix(error, "tensor '%.200s'", name);
             return BITROOF_INVALID_ARGUMENT;
@@ -274,27 +275,20 @@ static bitroof_status read_header(br_safetensors *file, br_error *error)
     int64_t header_bytes;
     BR_TRY(read_header_length(file->descriptor, info.st_size, &header_bytes, error));
     file->data_start = LENGTH_BYTES + header_bytes;
-    json_t *header;
+    json_auto_t *header = NULL;
     BR_TRY(parse_header(file->descriptor, header_bytes, &header, error));
-    const bitroof_status status = list_tensors(header, file, error);
-    json_decref(header);
-    BR_TRY(status);
-    return check_places(file, info.st_size - file->data_start, error);
+    BR_TRY(list_tensors(header, file, error));
+    BR_TRY(check_places(file, info.st_size - file->data_start, error));
+    return br_check_input(file->path, error);
 }
 
 bitroof_status br_open_safetensors(const char *path, br_safetensors *file, br_error *error)
 {
-    *file = (br_safetensors){.path = strdup(path)};
-    if (!file->path)
-        return br_no_memory(error);
+    *file = (br_safetensors){.path = g_strdup(path)};
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block */
-    bitroof_status status = read_header(file, error);
-    if (status == BITROOF_OK)
-        status = br_check_input(path, error);
-    if (status != BITROOF_OK) {
-        br_error_prefix(error, "%s", path);
+    const bitroof_status status = br_blame(error, path, read_header(file, error));
+    if (status != BITROOF_OK)
         br_close_safetensors(file);
-    }
     return status;
 }
 
@@ -303,9 +297,9 @@ void br_close_safetensors(br_safetensors *file)
     if (file->path && file->descriptor >= 0)
         close(file->descriptor);
     for (int64_t i = 0; i < file->count; i++)
-        free(file->tensors[i].name);
-    free(file->tensors);
-    free(file->path);
+        g_free(file->tensors[i].name);
+    g_free(file->tensors);
+    g_free(file->path);
     json_decref(file->metadata);
     *file = (br_safetensors){0};
 }
@@ -313,12 +307,9 @@ void br_close_safetensors(br_safetensors *file)
 bitroof_status br_read_tensor(const br_safetensors *file, const br_tensor *tensor, int64_t offset,
                               int64_t bytes, void *to, br_error *error)
 {
-    const bitroof_status status =
-        offset < 0 || bytes < 0 || bytes > tensor->bytes - offset
-            ? br_invalid(error, "a read goes past the end of tensor '%.200s'", tensor->name)
-            : read_at(file->descriptor, file->data_start + tensor->offset + offset, bytes, to,
-                      error);
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "%s", file->path);
-    return status;
+    if (offset < 0 || bytes < 0 || bytes > tensor->bytes - offset)
+        return br_invalid(error, "%s: a read goes past the end of tensor '%.200s'", file->path,
+                          tensor->name);
+    const int64_t start = file->data_start + tensor->offset + offset;
+    return br_blame(error, file->path, read_at(file->descriptor, start, bytes, to, error));
 }

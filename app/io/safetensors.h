@@ -1,4 +1,4 @@
-/* Reading safetensors files: the header is checked and kept, and the data is read on demand.
+/* Safetensors files. Opening one checks and keeps its header, and the data is read on demand.
  * Messages start with the file's path. */
 #ifndef BR_IO_SAFETENSORS_H
 #define BR_IO_SAFETENSORS_H
@@ -31,6 +31,9 @@ typedef struct br_tensor {
     int64_t offset, bytes; /* the offset counts from the end of the header */
 } br_tensor;
 
+bool br_holds_family(const br_tensor *tensor, br_family family);
+bool br_same_type_and_shape(const br_tensor *a, const br_tensor *b);
+
 /* Whether it has two axes and is fp32, fp16 or bf16. It may be empty. */
 bool br_is_wide_matrix(const br_tensor *tensor);
 
@@ -53,9 +56,25 @@ typedef struct br_safetensors {
 /* A failure leaves the file closed. Closing a closed or zeroed one does nothing. */
 bitroof_status br_open_safetensors(const char *path, br_safetensors *file, br_error *error);
 void br_close_safetensors(br_safetensors *file);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_safetensors, br_close_safetensors)
 
 /* Reads `bytes` from `offset` bytes into the tensor. */
 bitroof_status br_read_tensor(const br_safetensors *file, const br_tensor *tensor, int64_t offset,
                               int64_t bytes, void *to, br_error *error);
+
+/* Writes the header first, and then the data in any order. */
+typedef struct br_safetensors_writer {
+    br_output_file *file; /* for the caller to commit or discard, after a failure too */
+    int64_t data_start;
+} br_safetensors_writer;
+
+/* Opens the file for the tensors and the metadata of `header`, and sets each tensor's offset. It
+ * reserves the file's space where the file system can. */
+bitroof_status br_begin_safetensors(br_safetensors_writer *writer, const char *path,
+                                    br_safetensors *header, br_error *error);
+
+/* Writes `bytes` from `offset` bytes into the tensor. */
+bitroof_status br_write_tensor(const br_safetensors_writer *writer, const br_tensor *tensor,
+                               int64_t offset, int64_t bytes, const void *from, br_error *error);
 
 #endif

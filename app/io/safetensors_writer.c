@@ -1,13 +1,10 @@
-#include "io/safetensors_writer.h"
-
-#include "io/memory_stream.h"
+#include "io/json.h"
 #include "io/output_folder.h"
+#include "io/safetensors.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { LENGTH_BYTES = 8, ALIGNMENT_BYTES = 8 };
@@ -27,38 +24,27 @@ static int64_t place_tensors(br_tensor *tensors, int64_t count)
     return end;
 }
 
-static bool print_entry(FILE *out, const br_tensor *tensor)
+/* One entry at a time, since a tree of them would take a kilobyte for each. Spaces pad the end. */
+static GString *print_header(const br_safetensors *header)
 {
-    json_t *name = json_string(tensor->name);
-    const bool printed = json_dumpf(name, out, JSON_ENCODE_ANY) == 0;
-    json_decref(name);
-    fprintf(out, ":{\"dtype\":\"%s\",\"shape\":[", tensor->dtype->name);
-    for (int axis = 0; axis < tensor->rank; axis++)
-        fprintf(out, "%s%" PRId64, axis ? "," : "", tensor->shape[axis]);
-    fprintf(out, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", tensor->offset,
-            tensor->offset + tensor->bytes);
-    return printed;
-}
-
-/* One entry at a time, since a tree of them would take a kilobyte for each. NULL if memory ran out.
- */
-static char *print_header(const br_tensor *tensors, int64_t count, const json_t *metadata)
-{
-    char *text = NULL;
-    size_t size;
-    FILE *out = br_open_memory_stream(&text, &size);
-    if (!out)
-        return NULL;
-    const bool has_metadata = json_object_size(metadata) > 0;
-    fputs(has_metadata ? "{\"" BR_METADATA_KEY "\":" : "{", out);
-    bool complete = !has_metadata || json_dumpf(metadata, out, JSON_COMPACT) == 0;
-    for (int64_t i = 0; i < count && complete; i++)
-        complete = fputs(i || has_metadata ? "," : "", out) >= 0 && print_entry(out, &tensors[i]);
-    complete = complete && fputs("}", out) >= 0 && !ferror(out);
-    if (fclose(out) == 0 && complete)
-        return text;
-    free(text);
-    return NULL;
+    GString *text = g_string_new("{");
+    if (json_object_size(header->metadata) > 0)
+        br_append_json(g_string_append(text, "\"" BR_METADATA_KEY "\":"), header->metadata,
+                       JSON_COMPACT);
+    for (const br_tensor *tensor = header->tensors; tensor < header->tensors + header->count;
+         tensor++) {
+        json_auto_t *name = json_string(tensor->name);
+        br_append_json(g_string_append(text, text->len > 1 ? "," : ""), name, 0);
+        g_string_append_printf(text, ":{\"dtype\":\"%s\",\"shape\":[", tensor->dtype->name);
+        for (int axis = 0; axis < tensor->rank; axis++)
+            g_string_append_printf(text, "%s%" PRId64, axis ? "," : "", tensor->shape[axis]);
+        g_string_append_printf(text, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}",
+                               tensor->offset, tensor->offset + tensor->bytes);
+    }
+    g_string_append_c(text, '}');
+    while (text->len % ALIGNMENT_BYTES)
+        g_string_append_c(text, ' ');
+    return text;
 }
 
 static bitroof_status write_at(const br_output_file *file, int64_t offset, int64_t bytes,
@@ -74,47 +60,31 @@ static bitroof_status write_at(const br_output_file *file, int64_t offset, int64
     return BITROOF_OK;
 }
 
-static bitroof_status write_header(br_safetensors_writer *writer, const char *header,
-                                   int64_t data_bytes, br_error *error)
+bitroof_status br_begin_safetensors(br_safetensors_writer *writer, const char *path,
+                                    br_safetensors *header, br_error *error)
 {
-    const br_output_file *file = &writer->file;
-    const int64_t text_bytes = (int64_t)strlen(header);
-    const int64_t padded_bytes = br_round_up(text_bytes, ALIGNMENT_BYTES);
-    if (padded_bytes > BR_MAX_HEADER_BYTES)
+    br_output_file *file = writer->file;
+    BR_TRY(br_open_replacement(file, path, error));
+    if (lseek(fileno(file->stream), 0, SEEK_CUR) < 0)
+        return br_invalid(error, "cannot write %s: it is a pipe or a terminal; name a file", path);
+    const int64_t data_bytes = place_tensors(header->tensors, header->count);
+    if (data_bytes > INT64_MAX / 2)
+        return br_cannot_write(path, EFBIG, BITROOF_INVALID_ARGUMENT, error);
+    g_autoptr(GString) text = print_header(header);
+    if (text->len > BR_MAX_HEADER_BYTES)
         return br_invalid(error, "%s: its header would pass the limit of 100 MB", file->path);
-    writer->data_start = LENGTH_BYTES + padded_bytes;
+    writer->data_start = LENGTH_BYTES + (int64_t)text->len;
     /* Finds a full disk before the work. Any other failure means that nothing can be reserved. */
     if (fallocate(fileno(file->stream), 0, 0, writer->data_start + data_bytes) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
         return br_cannot_write(file->path, errno, BITROOF_SYSTEM_ERROR, error);
-    uint8_t length[LENGTH_BYTES];
-    for (int i = 0; i < LENGTH_BYTES; i++)
-        length[i] = (uint8_t)(padded_bytes >> 8 * i);
-    BR_TRY(write_at(file, 0, LENGTH_BYTES, length, error));
-    BR_TRY(write_at(file, LENGTH_BYTES, text_bytes, header, error));
-    return write_at(file, LENGTH_BYTES + text_bytes, padded_bytes - text_bytes, "        ", error);
-}
-
-bitroof_status br_begin_safetensors(br_safetensors_writer *writer, const char *path,
-                                    br_tensor *tensors, int64_t count, const json_t *metadata,
-                                    br_error *error)
-{
-    BR_TRY(br_open_replacement(&writer->file, path, error));
-    if (lseek(fileno(writer->file.stream), 0, SEEK_CUR) < 0)
-        return br_invalid(error, "cannot write %s: it is a pipe or a terminal; name a file", path);
-    const int64_t data_bytes = place_tensors(tensors, count);
-    if (data_bytes > INT64_MAX / 2)
-        return br_cannot_write(path, EFBIG, BITROOF_INVALID_ARGUMENT, error);
-    char *header = print_header(tensors, count, metadata);
-    const bitroof_status status =
-        header ? write_header(writer, header, data_bytes, error) : br_no_memory(error);
-    free(header);
-    return status;
+    const uint64_t length = GUINT64_TO_LE(text->len);
+    BR_TRY(write_at(file, 0, LENGTH_BYTES, &length, error));
+    return write_at(file, LENGTH_BYTES, (int64_t)text->len, text->str, error);
 }
 
 bitroof_status br_write_tensor(const br_safetensors_writer *writer, const br_tensor *tensor,
                                int64_t offset, int64_t bytes, const void *from, br_error *error)
 {
-    return write_at(&writer->file, writer->data_start + tensor->offset + offset, bytes, from,
-                    error);
+    return write_at(writer->file, writer->data_start + tensor->offset + offset, bytes, from, error);
 }

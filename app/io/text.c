@@ -1,13 +1,11 @@
 #include "io/text.h"
 
 #include "io/claims.h"
+#include "io/folder.h"
 
 #include <errno.h>
-#include <glib.h>
 
 #define UTF8_MARK "\xEF\xBB\xBF"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 /* The file may be a pipe without an end, so the limit is checked on the way. */
 static bitroof_status read_bytes(const char *path, GString *content, br_error *error)

@@ -1,21 +1,11 @@
 #include "fuzz.h"
 
-#include "checkpoint/job.h"
+#include "checkpoint/convert.h"
+#include "checkpoint/output.h"
 
 #include <string.h>
 
 enum { LENGTH_BYTES = 8 };
-
-static void ignore_warning(const char *format, ...)
-{
-    (void)format;
-}
-
-static bool keep_going(void *user, double share_done)
-{
-    (void)user, (void)share_done;
-    return true;
-}
 
 /* Few changes to a header keep its length, so most inputs are given the length that they have. */
 static const char *as_file_with_its_length(const uint8_t *data, size_t size)
@@ -43,17 +33,9 @@ static void convert(const char *path, const br_scheme *scheme)
     const bitroof_context_options options = {
         .size = sizeof options, .threads = 1, .isa = BITROOF_ISA_SCALAR};
     require(context || bitroof_context_create(&context, &options) == BITROOF_OK, &error);
-    br_job job = {.out = "/dev/null",
-                  .quantizes = scheme != NULL,
-                  .scheme = scheme,
-                  .context = context,
-                  .warn = ignore_warning,
-                  .keep_going = keep_going,
-                  .error = &error};
-    if (succeeds(br_open_checkpoint(path, &job.in, &error), &error) &&
-        succeeds(scheme ? br_plan_quantizing(&job) : br_plan_dequantizing(&job), &error))
-        succeeds(br_write_checkpoint(&job), &error);
-    br_close_job(&job);
+    g_auto(br_plan) plan = {.quantizes = scheme != NULL, .out = "/dev/null", .scheme = scheme};
+    if (succeeds(br_make_plan(path, &plan, &error), &error))
+        succeeds(br_write_output(&plan, context, &error), &error);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,25 +5,26 @@
 /* How far quantizing can round a value up: one step of the coarsest scale, e4m3. */
 #define MOST_OVERSHOOT 1.125f
 
-static bitroof_status load_codes(br_stream *stream, const br_entry *entry, br_tile tile)
+static bitroof_status load_codes(br_stream *stream, const br_tensor_plan *tensor, br_tile tile)
 {
-    const br_region codes = br_code_region(&entry->coding, tile);
-    const br_region trailer = br_trailer_region(&entry->coding, tile);
-    BR_TRY(br_read_region(stream, entry, codes, stream->codes.host));
-    BR_TRY(br_read_region(stream, entry, trailer, stream->codes.host + br_region_bytes(codes)));
+    const br_region codes = br_code_region(&tensor->coding, tile);
+    const br_region trailer = br_trailer_region(&tensor->coding, tile);
+    BR_TRY(br_read_region(stream, tensor->entry, codes, stream->codes.host));
+    BR_TRY(br_read_region(stream, tensor->entry, trailer,
+                          stream->codes.host + br_region_bytes(codes)));
     return br_to_device(stream, stream->codes, br_region_bytes(codes) + br_region_bytes(trailer));
 }
 
 /* Published scales may be stored narrower than the fp32 that they are used in. U8 ones are e8m0. */
-static bitroof_status load_scales(br_stream *stream, const br_entry *entry, br_tile tile)
+static bitroof_status load_scales(br_stream *stream, const br_tensor_plan *tensor, br_tile tile)
 {
-    const br_scheme *scheme = &entry->coding.scheme;
-    const br_entry *scales = entry->parts[BR_SCALES];
+    const br_scheme *scheme = &tensor->coding.scheme;
+    const br_entry *scales = tensor->entry->parts[BR_SCALES];
     const br_dtype *dtype = scales->tensor->dtype;
     const br_format *format = br_format_of(dtype->format ? dtype->format : BITROOF_E8M0);
     const bool widens = format->id != scheme->scale_format;
     const br_scheme_layout layout = br_lay_out_scheme(scheme, tile.rows, tile.cols);
-    BR_TRY(br_read_region(stream, scales, br_scale_region(&entry->coding, tile, dtype->bits / 8),
+    BR_TRY(br_read_region(stream, scales, br_scale_region(&tensor->coding, tile, dtype->bits / 8),
                           widens ? stream->stored.host : stream->scales.host));
     for (int64_t i = 0; widens && i < layout.scale_rows * layout.scale_cols; i++)
         ((float *)stream->scales.host)[i] =
@@ -31,48 +32,47 @@ static bitroof_status load_scales(br_stream *stream, const br_entry *entry, br_t
     BR_TRY(br_to_device(stream, stream->scales, layout.scale_bytes));
     if (!scheme->has_tensor_scale)
         return BITROOF_OK;
-    BR_TRY(br_read_region(stream, entry->parts[BR_TENSOR_SCALE],
+    BR_TRY(br_read_region(stream, tensor->entry->parts[BR_TENSOR_SCALE],
                           (br_region){0, sizeof(float), 0, 1}, stream->scalar.host));
     return br_to_device(stream, stream->scalar, sizeof(float));
 }
 
 /* For a tile that did not decode to finite values. A value that quantizing rounded up past the
  * end of its own dtype was finite, and the end is nearer to it. Anything else is refused. */
-static bitroof_status saturate(br_stream *stream, const br_entry *entry,
+static bitroof_status saturate(br_stream *stream, const br_tensor_plan *tensor,
                                const bitroof_matrix *codes, br_tile tile)
 {
-    const br_job *job = stream->job;
-    const br_format *format = br_format_of(entry->coding.dtype);
+    const br_format *format = br_format_of(tensor->coding.dtype);
     const bitroof_matrix wide =
         bitroof_dense(stream->values.device, BITROOF_FP32, tile.rows, tile.cols);
-    BR_TRY(br_relay(stream, bitroof_dequantize(job->context, codes, &wide)));
+    BR_TRY(br_relay(stream, bitroof_dequantize(stream->context, codes, &wide)));
     BR_TRY(br_to_host(stream, stream->values, br_wide_bytes(BITROOF_FP32, tile.rows, tile.cols)));
     for (int64_t i = 0; i < tile.rows * tile.cols; i++) {
         const uint32_t code = br_load_code(format, stream->decoded.host, i);
         const float value = ((const float *)stream->values.host)[i];
         if (isfinite(br_decode(format, code)))
             continue;
-        if (!isfinite(value) || entry->changes_dtype ||
+        if (!isfinite(value) || tensor->changes_dtype ||
             value / br_decode(format, code - 1) > MOST_OVERSHOOT) {
-            br_error_set(job->error, "row %" PRId64 " decodes to NaN or infinity in %s; %s",
+            br_error_set(stream->error, "row %" PRId64 " decodes to NaN or infinity in %s; %s",
                          tile.row + i / tile.cols, format->name,
                          isfinite(value) ? "use --dtype fp32" : "its codes or scales are damaged");
-            return br_blame_entry(entry, BITROOF_INVALID_ARGUMENT, job->error);
+            return br_blame_entry(tensor->entry, BITROOF_INVALID_ARGUMENT, stream->error);
         }
         ((uint16_t *)stream->decoded.host)[i] = (uint16_t)(code - 1); /* the code before infinity */
     }
     return BITROOF_OK;
 }
 
-static bitroof_status dequantize_tile(br_stream *stream, const br_entry *entry,
+static bitroof_status dequantize_tile(br_stream *stream, const br_tensor_plan *tensor,
                                       const br_tensor *out, br_tile tile)
 {
-    bitroof_context *context = stream->job->context;
-    const br_coding *coding = &entry->coding;
+    bitroof_context *context = stream->context;
+    const br_coding *coding = &tensor->coding;
     float *scalar = (float *)stream->scalar.device;
-    BR_TRY(load_codes(stream, entry, tile));
+    BR_TRY(load_codes(stream, tensor, tile));
     if (coding->scheme.scale_format)
-        BR_TRY(load_scales(stream, entry, tile));
+        BR_TRY(load_scales(stream, tensor, tile));
     const bitroof_matrix codes = br_scheme_matrix(
         &coding->scheme, tile.rows, tile.cols, stream->codes.device, stream->scales.device, scalar);
     const bitroof_matrix decoded =
@@ -83,15 +83,16 @@ static bitroof_status dequantize_tile(br_stream *stream, const br_entry *entry,
     BR_TRY(br_to_host(stream, stream->decoded, br_region_bytes(region)));
     BR_TRY(br_to_host(stream, stream->scalar, sizeof(float)));
     if (!isfinite(*(const float *)stream->scalar.host))
-        BR_TRY(saturate(stream, entry, &codes, tile));
+        BR_TRY(saturate(stream, tensor, &codes, tile));
     BR_TRY(br_write_region(stream, out, region, stream->decoded.host));
     return br_advance(stream, br_region_bytes(br_code_region(coding, tile)));
 }
 
-bitroof_status br_dequantize_entry(br_stream *stream, br_entry *entry, const br_tensor *parts)
+bitroof_status br_dequantize_matrix(br_stream *stream, br_tensor_plan *tensor,
+                                    const br_tensor *parts)
 {
-    const br_coding *coding = &entry->coding;
+    const br_coding *coding = &tensor->coding;
     for (br_tile tile = br_first_tile(coding); tile.rows > 0; tile = br_next_tile(coding, tile))
-        BR_TRY(dequantize_tile(stream, entry, parts, tile));
+        BR_TRY(dequantize_tile(stream, tensor, parts, tile));
     return BITROOF_OK;
 }

@@ -12,6 +12,7 @@ enum { LEAD_COLS = 4 }; /* whose codes fill whole bytes in every format */
 typedef struct quantizer {
     br_stream *stream;
     const br_entry *entry;
+    const br_coding *coding;
     const br_tensor *parts;
     int64_t lead_rows, lead_cols; /* at most one is not 0 */
     br_extremes extremes;
@@ -32,7 +33,7 @@ static const float *floats_of(const quantizer *q, br_tile_buffer buffer, br_tile
 static bitroof_status load_values(const quantizer *q, br_tile tile)
 {
     br_stream *stream = q->stream;
-    const br_coding *coding = &q->entry->coding;
+    const br_coding *coding = q->coding;
     const br_region region = br_value_region(coding, tile);
     const int64_t lead_bytes = lead_count(q, tile) * (int64_t)sizeof(float);
     const br_tile_buffer values = {stream->values.host + lead_bytes,
@@ -44,15 +45,15 @@ static bitroof_status load_values(const quantizer *q, br_tile tile)
         return BITROOF_OK;
     const bitroof_matrix in = bitroof_dense(stored.device, coding->dtype, tile.rows, tile.cols);
     const bitroof_matrix out = bitroof_dense(values.device, BITROOF_FP32, tile.rows, tile.cols);
-    BR_TRY(br_relay(stream, bitroof_cast(stream->job->context, &in, &out, NULL)));
+    BR_TRY(br_relay(stream, bitroof_cast(stream->context, &in, &out, NULL)));
     return br_to_host(stream, values, tile.rows * tile.cols * (int64_t)sizeof(float));
 }
 
 /* For a tile in which an input or a decoded value is known not to be finite. */
 static bitroof_status refuse_tile(const quantizer *q, br_tile tile)
 {
-    br_error *error = q->stream->job->error;
-    const br_scheme *scheme = &q->entry->coding.scheme;
+    br_error *error = q->stream->error;
+    const br_scheme *scheme = &q->coding->scheme;
     const int64_t count = tile.rows * tile.cols;
     const float *values = floats_of(q, q->stream->values, tile);
     int64_t index = br_find_non_finite(values, count);
@@ -78,7 +79,7 @@ static bitroof_status refuse_tile(const quantizer *q, br_tile tile)
 static bitroof_status find_extremes(quantizer *q, br_tile tile, int64_t end_row)
 {
     q->extremes = (br_extremes){INFINITY, -INFINITY};
-    for (; tile.row < end_row; tile = br_next_tile(&q->entry->coding, tile)) {
+    for (; tile.row < end_row; tile = br_next_tile(q->coding, tile)) {
         BR_TRY(load_values(q, tile));
         br_extend_extremes(floats_of(q, q->stream->values, tile), tile.rows * tile.cols,
                            &q->extremes);
@@ -105,8 +106,8 @@ static bitroof_status fill_lead(const quantizer *q, br_tile tile)
 static bitroof_status round_trip(const quantizer *q, br_tile tile)
 {
     br_stream *stream = q->stream;
-    bitroof_context *context = stream->job->context;
-    const br_scheme *scheme = &q->entry->coding.scheme;
+    bitroof_context *context = stream->context;
+    const br_scheme *scheme = &q->coding->scheme;
     const int64_t rows = q->lead_rows + tile.rows, cols = q->lead_cols + tile.cols;
     const br_scheme_layout layout = br_lay_out_scheme(scheme, rows, cols);
     const bitroof_quantize_options options = br_scheme_quantize_options(scheme);
@@ -127,7 +128,7 @@ static bitroof_status round_trip(const quantizer *q, br_tile tile)
 static bitroof_status store_tile(const quantizer *q, br_tile tile)
 {
     br_stream *stream = q->stream;
-    const br_coding *coding = &q->entry->coding;
+    const br_coding *coding = q->coding;
     const br_scheme *scheme = &coding->scheme;
     const br_scheme_layout lead = br_lay_out_scheme(scheme, q->lead_rows, tile.cols);
     const uint8_t *codes = stream->codes.host + lead.data_bytes +
@@ -158,15 +159,15 @@ static bitroof_status quantize_tile(quantizer *q, br_tile tile)
     if (!isfinite(q->distortion.noise))
         return refuse_tile(q, tile);
     BR_TRY(store_tile(q, tile));
-    return br_advance(stream, br_region_bytes(br_value_region(&q->entry->coding, tile)));
+    return br_advance(stream, br_region_bytes(br_value_region(q->coding, tile)));
 }
 
-bitroof_status br_quantize_entry(br_stream *stream, br_entry *entry, const br_tensor *parts)
+bitroof_status br_quantize_matrix(br_stream *stream, br_tensor_plan *tensor, const br_tensor *parts)
 {
-    const br_coding *coding = &entry->coding;
+    const br_coding *coding = &tensor->coding;
     const br_scheme *scheme = &coding->scheme;
     const br_tile first = br_first_tile(coding);
-    quantizer q = {.stream = stream, .entry = entry, .parts = parts};
+    quantizer q = {stream, tensor->entry, coding, .parts = parts};
     if (br_scheme_needs_tensor_amax(scheme) && br_next_tile(coding, first).rows > 0) {
         q.lead_rows = br_tile_row_multiple(scheme);
         BR_TRY(find_extremes(&q, first, coding->rows));
@@ -175,7 +176,7 @@ bitroof_status br_quantize_entry(br_stream *stream, br_entry *entry, const br_te
     }
     for (br_tile tile = first; tile.rows > 0; tile = br_next_tile(coding, tile))
         BR_TRY(quantize_tile(&q, tile));
-    entry->sqnr_db = 10 * log10(q.distortion.signal / q.distortion.noise);
-    entry->max_error = q.distortion.max_error;
+    tensor->sqnr_db = 10 * log10(q.distortion.signal / q.distortion.noise);
+    tensor->max_error = q.distortion.max_error;
     return BITROOF_OK;
 }

@@ -1,0 +1,136 @@
+#include "checkpoint/convert.h"
+
+#include "checkpoint/destination.h"
+#include "checkpoint/output.h"
+#include "report/rows/conversion.h"
+
+bitroof_status br_make_plan(const char *in, br_plan *plan, br_error *error)
+{
+    BR_TRY(br_open_checkpoint(in, &plan->in, error));
+    plan->tensors = g_new0(br_tensor_plan, plan->in.count + 1);
+    for (int64_t i = 0; i < plan->in.count; i++) {
+        const br_entry *entry = plan->tensors[i].entry = &plan->in.entries[i];
+        if (entry->record)
+            plan->tensors[i].coding = *entry->record;
+    }
+    return plan->quantizes ? br_plan_quantizing(plan, error) : br_plan_dequantizing(plan, error);
+}
+
+void br_free_plan(br_plan *plan)
+{
+    br_close_checkpoint(&plan->in);
+    g_free(plan->tensors);
+    g_free(plan->config_text);
+}
+
+static bool is_converted(const br_tensor_plan *tensor)
+{
+    return tensor->action == BR_QUANTIZE_TENSOR || tensor->action == BR_DEQUANTIZE_TENSOR;
+}
+
+static int64_t bytes_before(const br_plan *plan, const br_entry *entry)
+{
+    int64_t bytes = entry->tensor->bytes;
+    for (int part = BR_SCALES; part < BR_PART_COUNT; part++)
+        if (entry->parts[part] && br_plan_of(plan, entry->parts[part])->action == BR_DROP_TENSOR)
+            bytes += entry->parts[part]->tensor->bytes;
+    return bytes;
+}
+
+static void add_row(br_table *table, const br_plan *plan, const br_tensor_plan *tensor)
+{
+    const br_coding *coding = &tensor->coding;
+    const bool converted = is_converted(tensor), quantized = tensor->action == BR_QUANTIZE_TENSOR;
+    br_add_row(table);
+    br_put_row(table, br_converted_tensor_row, .name = tensor->entry->tensor->name,
+               .file = tensor->entry->file->path, .converted = converted,
+               .format = converted ? coding->scheme.name : NULL,
+               .fp8 = converted ? br_name_options(&coding->scheme).fp8 : NULL,
+               .dtype = converted ? br_format_of(coding->dtype)->name : NULL, .rows = coding->rows,
+               .cols = coding->cols, .bytes_before = bytes_before(plan, tensor->entry),
+               .bytes_after = tensor->bytes_after, .sqnr_db = quantized ? tensor->sqnr_db : NAN,
+               .max_error = quantized ? tensor->max_error : NAN,
+               .notes = tensor->note ? tensor->note : "");
+    if (!converted) {
+        br_put_text(table, BR_KEY(rows), NULL);
+        br_put_text(table, BR_KEY(cols), NULL);
+    }
+}
+
+/* Converted tensors come first, so that the text form can stop after them. */
+static void add_rows(br_report *report, const br_plan *plan)
+{
+    const br_tensor_plan *end = plan->tensors + plan->in.count;
+    br_conversion_sizes total = {0};
+    for (const br_tensor_plan *tensor = plan->tensors; tensor < end; tensor++) {
+        total.bytes_before += tensor->entry->tensor->bytes;
+        total.bytes_after += tensor->bytes_after;
+        if (is_converted(tensor))
+            add_row(&report->results, plan, tensor);
+    }
+    const int64_t converted = report->results.row_count;
+    for (const br_tensor_plan *tensor = plan->tensors; tensor < end; tensor++)
+        if (tensor->action == BR_COPY_TENSOR)
+            add_row(&report->results, plan, tensor);
+    br_add_row(&report->summary);
+    br_put(&report->summary, tensors, report->results.row_count);
+    br_put_integer(&report->summary, BR_KEY(converted), converted); /* a count, unlike in a row */
+    br_put_row(&report->summary, br_conversion_sizes, total.bytes_before, total.bytes_after);
+}
+
+static bitroof_status choose_target_format(const br_format_options *format, br_scheme_list *schemes,
+                                           br_plan *plan, br_error *error)
+{
+    BR_TRY(br_select_schemes(format, NULL, schemes, error));
+    plan->scheme = &schemes->items[0];
+    return schemes->count == 1
+               ? BITROOF_OK
+               : br_invalid(error, "--format and its options take one value each here");
+}
+
+static bitroof_status choose_wide_format(const br_list *formats, const br_list *dtypes,
+                                         br_plan *plan, br_error *error)
+{
+    if (dtypes->count > 1 || formats->count > 1)
+        return br_invalid(error, "--dtype and --format take one value each here");
+    plan->scheme = formats->count ? &br_schemes[formats->items[0]] : NULL;
+    plan->dtype = dtypes->count ? (bitroof_format)(BITROOF_FP32 + dtypes->items[0]) : 0;
+    if (plan->scheme && plan->scheme->scale_format)
+        return br_invalid(error, "--format is only for fused8, fused4 and fused2; bitroof's own "
+                                 "files and fp8 checkpoints need none");
+    return BITROOF_OK;
+}
+
+bitroof_status br_convert_checkpoint(br_run *run, const br_conversion *conversion)
+{
+    br_error *error = &run->error;
+    const br_conversion_options *options = conversion->options;
+    br_scheme_list schemes;
+    g_auto(br_plan) plan = {conversion->quantizes, conversion->out, options->force,
+                            .selection = options->selection};
+    BR_TRY(plan.quantizes
+               ? choose_target_format(conversion->format, &schemes, &plan, error)
+               : choose_wide_format(&conversion->format->formats, &options->dtype, &plan, error));
+    for (int i = 0; i < run->file_count; i++) {
+        BR_TRY(br_check_report_place(run->files[i].path, conversion->in, "IN", error));
+        BR_TRY(br_check_report_place(run->files[i].path, conversion->out, "OUT", error));
+    }
+    g_auto(br_devices) devices = {0};
+    BR_TRY(br_open_devices(conversion->target, BR_LOCAL_DEVICE, &devices, error));
+    if (devices.count > 1)
+        return br_invalid(error, "--threads and --isa take one value each here");
+    bitroof_context *context = devices.items[0].context;
+
+    BR_TRY(br_make_plan(conversion->in, &plan, error));
+    br_catch_interrupts();
+    BR_TRY(br_write_output(&plan, context, error));
+
+    br_describe_machine(&run->report.machine, br_device_of(context));
+    add_rows(&run->report, &plan);
+    if (plan.quantizes)
+        snprintf(run->title, sizeof run->title, "Quantized to %s in %s",
+                 br_label_scheme(plan.scheme).text, plan.out);
+    else
+        snprintf(run->title, sizeof run->title, "Dequantized in %s", plan.out);
+    return BITROOF_OK;
+}
