@@ -87,9 +87,8 @@ if(BITROOF_COMMAND)
     target_link_libraries(bench_chain PRIVATE application)
 endif()
 
-add_library(peers_shim MODULE EXCLUDE_FROM_ALL bench/peers/shim.c bench/peers/fbgemm.c app/catalog/scheme.c
+add_library(peers_shim MODULE EXCLUDE_FROM_ALL bench/peers/shim.c bench/peers/fbgemm.c
             $<TARGET_OBJECTS:library_objects> ${kernel_objects})
-target_include_directories(peers_shim PRIVATE app)
 target_link_libraries(peers_shim PRIVATE ${library_links})
 
 include(cmake/install.cmake)

@@ -1,5 +1,6 @@
 /* What a ledger takes from the output that an earlier run left. */
 #include "catalog/model.h"
+#include "catalog/model_source.h"
 #include "cli/ledger_steps.h"
 #include "cli/output.h"
 #include "io/claims.h"
@@ -24,7 +25,7 @@ void br_identify_inputs(br_ledger *ledger)
     for (const char *const *key = machine_keys; *key; key++)
         digest = br_digest_text(digest, br_get_text(&ledger->run->report.machine, 0, *key));
     if (!ledger->files_only_list_rows) {
-        const bool is_preset = model && br_find_name(BR_NAMES(br_model_presets), model) >= 0;
+        const bool is_preset = model && br_find_name(br_model_preset_names(), model) >= 0;
         digest = br_digest_text(digest + br_inputs_digest, is_preset ? model : "");
         for (int i = 0; i < BR_COUNT(unspelled); i++) {
             const char *value = br_value(arguments, unspelled[i]);

@@ -1,6 +1,6 @@
 #include "cli/sweep_flags.h"
 
-#include "catalog/model.h"
+#include "catalog/model_source.h"
 
 const br_flag br_measure_flags[] = {
     {"shard", "I/N",
@@ -61,7 +61,7 @@ const br_sweep_options *br_sweep_options_of(br_arguments *arguments, const char 
     request[words] = NULL;
     share->request = request;
     const char *model = options->shapes.model;
-    share->preset = model && br_find_name(BR_NAMES(br_model_presets), model) >= 0 ? model : NULL;
+    share->preset = model && br_find_name(br_model_preset_names(), model) >= 0 ? model : NULL;
     options->sweep.rig.target = options->target;
     return &options->sweep;
 }

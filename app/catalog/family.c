@@ -1,21 +1,16 @@
 #include "catalog/family.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "io/names.h"
 
-#define APART(parent) parent ".q_proj", parent ".k_proj", parent ".v_proj"
-#define JOINED(module) module, module, module
-#define GATED(gate, up, down)                                                                      \
-    {                                                                                              \
-        gate, up, down, "up_proj", "down_proj"                                                     \
-    }
-#define GATED_IN(parent) GATED(parent ".gate_proj", parent ".up_proj", parent ".down_proj")
-#define PLAIN(parent, up, down)                                                                    \
-    {                                                                                              \
-        parent up, parent up, parent down, up, down                                                \
-    }
+#include <stdlib.h>
 
 /* clang-format off */
+#define APART(parent) parent ".q_proj", parent ".k_proj", parent ".v_proj"
+#define JOINED(module) module, module, module
+#define GATED(gate, up, down) {gate, up, down, "up_proj", "down_proj"}
+#define GATED_IN(parent) GATED(parent ".gate_proj", parent ".up_proj", parent ".down_proj")
+#define PLAIN(parent, up, down) {parent up, parent up, parent down, up, down}
+
 static const br_attention_modules
     llama_attention     = {APART("self_attn"),                        "self_attn.o_proj",        "o_proj"},
     mllama_attention    = {APART("(self|cross)_attn"),                "(self|cross)_attn.o_proj", "o_proj"},
@@ -58,44 +53,14 @@ static const br_mlp_modules
     dbrx_experts    = GATED(OR_LISTED("experts.mlp.w1", "gate"), OR_LISTED("experts.mlp.v1", "up"), OR_LISTED("experts.mlp.w2", "down"));
 
 /* Where Transformers renames a router on loading, the pattern takes both names. */
+const br_expert_modules br_usual_experts = {"mlp.gate", &listed_experts, &shared_expert};
 static const br_expert_modules
-    usual_moe   = {"mlp.gate",                          &listed_experts,  &shared_expert},
     stacked_moe = {"(mlp.gate|router)",                 &stacked_experts, &shared_expert},
     mixtral_moe = {"(block_sparse_moe|mlp).(gate|router)", &mixtral_experts, &shared_expert},
     granite_moe = {"router(.layer)?",                   &granite_experts, &shared_expert},
     dbrx_moe    = {"router.layer",                      &dbrx_experts,    &shared_expert};
 
-static const br_model_family
-    llama      = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama_mlp,     &usual_moe,   "lm_head"},
-    stacked    = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama_mlp,     &stacked_moe, "lm_head"},
-    llama4     = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama4_mlp,    &stacked_moe, "lm_head"},
-    mllama     = {BR_RMSNORM,      BR_SILU_MUL, &mllama_attention,   &llama_mlp,     &usual_moe,   "lm_head"},
-    mixtral    = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama_mlp,     &mixtral_moe, "lm_head"},
-    phimoe     = {BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp,     &mixtral_moe, "lm_head"},
-    granitemoe = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama_mlp,     &granite_moe, "lm_head"},
-    olmo       = {BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp,     &usual_moe,   "lm_head"},
-    olmo2      = {BR_NO_NEIGHBOUR, BR_SILU_MUL, &llama_attention,    &llama_mlp,     &usual_moe,   "lm_head"},
-    phi3       = {BR_RMSNORM,      BR_SILU_MUL, &phi3_attention,     &phi3_mlp,      &usual_moe,   "lm_head"},
-    glm        = {BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &phi3_mlp,      &usual_moe,   "lm_head"},
-    internlm   = {BR_RMSNORM,      BR_SILU_MUL, &internlm_attention, &internlm_mlp,  &usual_moe,   "output"},
-    chatglm    = {BR_RMSNORM,      BR_SILU_MUL, &chatglm_attention,  &chatglm_mlp,   &usual_moe,   "output_layer"},
-    dbrx       = {BR_LAYERNORM,    BR_SILU_MUL, &dbrx_attention,     &llama_mlp,     &dbrx_moe,    "lm_head"},
-    gpt2       = {BR_LAYERNORM,    BR_GELU,     &gpt2_attention,     &gpt2_mlp,      &usual_moe,   "lm_head"},
-    neo        = {BR_LAYERNORM,    BR_GELU,     &neo_attention,      &gpt2_mlp,      &usual_moe,   "lm_head"},
-    starcoder2 = {BR_LAYERNORM,    BR_GELU,     &llama_attention,    &starcoder_mlp, &usual_moe,   "lm_head"},
-    neox       = {BR_LAYERNORM,    BR_GELU,     &neox_attention,     &neox_mlp,      &usual_moe,   "(embed_out|lm_head)"},
-    falcon     = {BR_LAYERNORM,    BR_GELU,     &neox_attention,     &neox_mlp,      &usual_moe,   "lm_head"},
-    persimmon  = {BR_LAYERNORM,    BR_RELU,     &neox_attention,     &neox_mlp,      &usual_moe,   "lm_head"},
-    gptj       = {BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &gptj_mlp,      &usual_moe,   "lm_head"},
-    codegen    = {BR_LAYERNORM,    BR_GELU,     &codegen_attention,  &gptj_mlp,      &usual_moe,   "lm_head"},
-    opt        = {BR_LAYERNORM,    BR_RELU,     &gptj_attention,     &opt_mlp,       &usual_moe,   "lm_head"},
-    xglm       = {BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &opt_mlp,       &usual_moe,   "lm_head"},
-    biogpt     = {BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &opt_mlp,       &usual_moe,   "output_projection"},
-    phi        = {BR_LAYERNORM,    BR_GELU,     &phi_attention,      &phi_mlp,       &usual_moe,   "lm_head"},
-    mpt        = {BR_LAYERNORM,    BR_GELU,     &mpt_attention,      &mpt_mlp,       &usual_moe,   "lm_head"},
-    nemotron   = {BR_LAYERNORM,    BR_RELU,     &llama_attention,    &nemotron_mlp,  &usual_moe,   "lm_head"},
-    arcee      = {BR_RMSNORM,      BR_RELU,     &llama_attention,    &nemotron_mlp,  &usual_moe,   "lm_head"};
-
+#define LIKE_LLAMA     BR_RMSNORM, BR_SILU_MUL, &llama_attention, &llama_mlp
 #define TIED           "tie_word_embeddings=1 "
 #define KV             "num_key_value_heads "
 #define KV_OR(heads)   "num_key_value_heads=" #heads " "
@@ -109,90 +74,112 @@ static const br_model_family
 #define ERNIE_LAYERS   "moe_layer_start_index=1 moe_layer_end_index moe_layer_interval "
 #define DEEPSEEK_V3    NARROW_EXPERTS LATENT "n_shared_experts=1 first_k_dense_replace=3"
 #define GEMMA3         TIED KV_OR(4) HEAD_OR(256) "num_attention_heads=8 vocab_size=262208"
-/* No config has the key fixed_shared_experts. */
-#define LLAMA4         KV_OR(8) HEAD_OR(128) EXPERTS "fixed_shared_experts=1 intermediate_size_mlp=16384 " \
+#define LLAMA4         KV_OR(8) HEAD_OR(128) EXPERTS "intermediate_size_mlp=16384 " \
                        "interleave_moe_layer_step moe_layers"
 
 /* scripts/check_models.py holds these rows against Transformers. */
-const br_model_type br_model_types[BR_MODEL_TYPE_COUNT] = {
-    {"apertus",           &arcee,      GQA "intermediate_size=14336"},
-    {"arcee",             &arcee,      GQA "intermediate_size=18432"},
-    {"biogpt",            &biogpt,     TIED "intermediate_size=4096"},
-    {"bloom",             &falcon,     TIED},
-    {"chatglm",           &chatglm,    "multi_query_attention multi_query_group_num=1 kv_channels=128"},
-    {"codegen",           &codegen,    "n_inner"},
-    {"cohere",            &olmo,       TIED GQA},
-    {"cohere2",           &olmo,       TIED GQA},
-    {"dbrx",              &dbrx,       EXPERTS "kv_n_heads=1"},
-    {"deepseek",          &llama,      NARROW_EXPERTS KV "n_shared_experts first_k_dense_replace moe_layer_freq"},
-    {"deepseek_v2",       &llama,      NARROW_EXPERTS LATENT "n_shared_experts=2 first_k_dense_replace"},
-    {"deepseek_v3",       &llama,      DEEPSEEK_V3},
-    {"ernie4_5",          &llama,      TIED KV_OR(2) HEAD_OR(128)},
-    {"ernie4_5_moe",      &llama,      TIED KV_OR(4) HEAD NARROW_EXPERTS ERNIE_LAYERS "moe_num_shared_experts=2"},
-    {"exaone4",           &olmo2,      KV_OR(32) HEAD},
-    {"falcon",            &falcon,     TIED "multi_query=1 new_decoder_architecture num_kv_heads ffn_hidden_size"},
-    {"gemma",             &llama,      TIED KV_OR(16) HEAD_OR(256)},
-    {"gemma2",            &llama,      TIED KV_OR(4) HEAD_OR(256)},
-    {"gemma3",            &llama,      GEMMA3},
-    {"gemma3_text",       &llama,      GEMMA3},
-    {"glm",               &glm,        KV_OR(2) HEAD_OR(128)},
-    {"glm4",              &glm,        KV_OR(2) HEAD_OR(128)},
-    {"glm4_moe",          &llama,      KV_OR(8) HEAD NARROW_EXPERTS "n_shared_experts=1 first_k_dense_replace=1"},
-    {"gpt2",              &gpt2,       TIED "n_inner"},
-    {"gpt_bigcode",       &gpt2,       TIED "n_inner multi_query=1"},
-    {"gpt_neo",           &neo,        TIED "intermediate_size"},
-    {"gpt_neox",          &neox,       "intermediate_size=24576"},
-    {"gpt_oss",           &stacked,    KV_OR(8) HEAD_OR(64) EXPERTS},
-    {"gptj",              &gptj,       "n_inner"},
-    {"granite",           &llama,      GQA},
-    {"granitemoe",        &granitemoe, GQA EXPERTS},
-    {"internlm2",         &internlm,   KV},
-    {"kimi_k2",           &llama,      DEEPSEEK_V3},
-    {"llama",             &llama,      GQA},
-    {"llama4",            &llama4,     LLAMA4},
-    {"llama4_text",       &llama4,     LLAMA4},
-    {"ministral",         &llama,      KV_OR(8) HEAD},
-    {"ministral3",        &llama,      KV_OR(8) HEAD_OR(128)},
-    {"mistral",           &llama,      KV_OR(8) HEAD},
-    {"mistral3",          &llama,      KV_OR(8) HEAD},
-    {"mixtral",           &mixtral,    KV_OR(8) HEAD EXPERTS},
-    {"mllama",            &mllama,     KV_OR(8) "cross_attention_layers"},
-    {"mllama_text_model", &mllama,     KV_OR(8) "cross_attention_layers"},
-    {"mpt",               &mpt,        TIED},
-    {"nemotron",          &nemotron,   GQA "intermediate_size=24576"},
-    {"olmo",              &olmo,       GQA},
-    {"olmo2",             &olmo2,      GQA},
-    {"olmoe",             &llama,      GQA EXPERTS},
-    {"opt",               &opt,        TIED "ffn_dim=3072"},
-    {"persimmon",         &persimmon,  "intermediate_size=16384"},
-    {"phi",               &phi,        GQA "intermediate_size=8192"},
-    {"phi3",              &phi3,       GQA},
-    {"phimoe",            &phimoe,     KV_OR(8) HEAD EXPERTS},
-    {"qwen2",             &llama,      KV_OR(32) HEAD},
-    {"qwen2_5_vl",        &llama,      KV_OR(8)},
-    {"qwen2_5_vl_text",   &llama,      KV_OR(8)},
-    {"qwen2_moe",         &llama,      KV_OR(16) HEAD QWEN_EXPERTS "shared_expert_intermediate_size=5632"},
-    {"qwen2_vl",          &llama,      KV_OR(8)},
-    {"qwen2_vl_text",     &llama,      KV_OR(8)},
-    {"qwen3",             &llama,      KV_OR(32) HEAD_OR(128)},
-    {"qwen3_moe",         &llama,      KV_OR(4) HEAD QWEN_EXPERTS},
-    {"qwen3_vl",          &llama,      KV_OR(32) HEAD_OR(128)},
-    {"qwen3_vl_moe",      &stacked,    KV_OR(16) HEAD QWEN_EXPERTS},
-    {"qwen3_vl_moe_text", &stacked,    KV_OR(16) HEAD QWEN_EXPERTS},
-    {"qwen3_vl_text",     &llama,      KV_OR(32) HEAD_OR(128)},
-    {"smollm3",           &llama,      TIED KV_OR(4) HEAD},
-    {"stablelm",          &olmo,       KV_OR(32)},
-    {"starcoder2",        &starcoder2, TIED KV_OR(2) HEAD "intermediate_size=12288"},
-    {"xglm",              &xglm,       TIED "ffn_dim=4096"},
+static const br_model_type types[] = {
+    {"apertus",           BR_RMSNORM,      BR_RELU,     &llama_attention,    &nemotron_mlp, .keys = GQA "intermediate_size=14336"},
+    {"arcee",             BR_RMSNORM,      BR_RELU,     &llama_attention,    &nemotron_mlp, .keys = GQA "intermediate_size=18432"},
+    {"biogpt",            BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &opt_mlp, .keys = TIED "intermediate_size=4096",
+                          .head = "output_projection"},
+    {"bloom",             BR_LAYERNORM,    BR_GELU,     &neox_attention,     &neox_mlp, .keys = TIED},
+    {"chatglm",           BR_RMSNORM,      BR_SILU_MUL, &chatglm_attention,  &chatglm_mlp, .keys = "multi_query_attention multi_query_group_num=1 kv_channels=128",
+                          .head = "output_layer"},
+    {"codegen",           BR_LAYERNORM,    BR_GELU,     &codegen_attention,  &gptj_mlp, .keys = "n_inner"},
+    {"cohere",            BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = TIED GQA},
+    {"cohere2",           BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = TIED GQA},
+    {"dbrx",              BR_LAYERNORM,    BR_SILU_MUL, &dbrx_attention,     &llama_mlp, .keys = EXPERTS "kv_n_heads=1",
+                          .experts = &dbrx_moe},
+    {"deepseek",          LIKE_LLAMA, .keys = NARROW_EXPERTS KV "n_shared_experts first_k_dense_replace moe_layer_freq"},
+    {"deepseek_v2",       LIKE_LLAMA, .keys = NARROW_EXPERTS LATENT "n_shared_experts=2 first_k_dense_replace"},
+    {"deepseek_v3",       LIKE_LLAMA, .keys = DEEPSEEK_V3},
+    {"ernie4_5",          LIKE_LLAMA, .keys = TIED KV_OR(2) HEAD_OR(128)},
+    {"ernie4_5_moe",      LIKE_LLAMA, .keys = TIED KV_OR(4) HEAD NARROW_EXPERTS ERNIE_LAYERS "moe_num_shared_experts=2"},
+    {"exaone4",           BR_NO_NEIGHBOUR, BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = KV_OR(32) HEAD},
+    {"falcon",            BR_LAYERNORM,    BR_GELU,     &neox_attention,     &neox_mlp, .keys = TIED "multi_query=1 new_decoder_architecture num_kv_heads ffn_hidden_size"},
+    {"gemma",             LIKE_LLAMA, .keys = TIED KV_OR(16) HEAD_OR(256)},
+    {"gemma2",            LIKE_LLAMA, .keys = TIED KV_OR(4) HEAD_OR(256)},
+    {"gemma3",            LIKE_LLAMA, .keys = GEMMA3},
+    {"gemma3_text",       LIKE_LLAMA, .keys = GEMMA3},
+    {"glm",               BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &phi3_mlp, .keys = KV_OR(2) HEAD_OR(128)},
+    {"glm4",              BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &phi3_mlp, .keys = KV_OR(2) HEAD_OR(128)},
+    {"glm4_moe",          LIKE_LLAMA, .keys = KV_OR(8) HEAD NARROW_EXPERTS "n_shared_experts=1 first_k_dense_replace=1"},
+    {"gpt2",              BR_LAYERNORM,    BR_GELU,     &gpt2_attention,     &gpt2_mlp, .keys = TIED "n_inner",
+                          .uses_conv1d = true},
+    {"gpt_bigcode",       BR_LAYERNORM,    BR_GELU,     &gpt2_attention,     &gpt2_mlp, .keys = TIED "n_inner multi_query=1"},
+    {"gpt_neo",           BR_LAYERNORM,    BR_GELU,     &neo_attention,      &gpt2_mlp, .keys = TIED "intermediate_size"},
+    {"gpt_neox",          BR_LAYERNORM,    BR_GELU,     &neox_attention,     &neox_mlp, .keys = "intermediate_size=24576",
+                          .head = "(embed_out|lm_head)"},
+    {"gpt_oss",           LIKE_LLAMA, .keys = KV_OR(8) HEAD_OR(64) EXPERTS, .experts = &stacked_moe},
+    {"gptj",              BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &gptj_mlp, .keys = "n_inner"},
+    {"granite",           LIKE_LLAMA, .keys = GQA},
+    {"granitemoe",        LIKE_LLAMA, .keys = GQA EXPERTS, .experts = &granite_moe},
+    {"internlm2",         BR_RMSNORM,      BR_SILU_MUL, &internlm_attention, &internlm_mlp, .keys = KV, .head = "output"},
+    {"kimi_k2",           LIKE_LLAMA, .keys = DEEPSEEK_V3},
+    {"llama",             LIKE_LLAMA, .keys = GQA},
+    {"llama4",            BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama4_mlp, .keys = LLAMA4,
+                          .experts = &stacked_moe, .shared_experts = 1},
+    {"llama4_text",       BR_RMSNORM,      BR_SILU_MUL, &llama_attention,    &llama4_mlp, .keys = LLAMA4,
+                          .experts = &stacked_moe, .shared_experts = 1},
+    {"ministral",         LIKE_LLAMA, .keys = KV_OR(8) HEAD},
+    {"ministral3",        LIKE_LLAMA, .keys = KV_OR(8) HEAD_OR(128)},
+    {"mistral",           LIKE_LLAMA, .keys = KV_OR(8) HEAD},
+    {"mistral3",          LIKE_LLAMA, .keys = KV_OR(8) HEAD},
+    {"mixtral",           LIKE_LLAMA, .keys = KV_OR(8) HEAD EXPERTS, .experts = &mixtral_moe},
+    {"mllama",            BR_RMSNORM,      BR_SILU_MUL, &mllama_attention,   &llama_mlp, .keys = KV_OR(8) "cross_attention_layers",
+                          .tying = BR_NEVER_TIED},
+    {"mllama_text_model", BR_RMSNORM,      BR_SILU_MUL, &mllama_attention,   &llama_mlp, .keys = KV_OR(8) "cross_attention_layers",
+                          .tying = BR_NEVER_TIED},
+    {"mpt",               BR_LAYERNORM,    BR_GELU,     &mpt_attention,      &mpt_mlp, .keys = TIED},
+    {"nemotron",          BR_LAYERNORM,    BR_RELU,     &llama_attention,    &nemotron_mlp, .keys = GQA "intermediate_size=24576"},
+    {"olmo",              BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = GQA},
+    {"olmo2",             BR_NO_NEIGHBOUR, BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = GQA},
+    {"olmoe",             LIKE_LLAMA, .keys = GQA EXPERTS},
+    {"opt",               BR_LAYERNORM,    BR_RELU,     &gptj_attention,     &opt_mlp, .keys = TIED "ffn_dim=3072"},
+    {"persimmon",         BR_LAYERNORM,    BR_RELU,     &neox_attention,     &neox_mlp, .keys = "intermediate_size=16384"},
+    {"phi",               BR_LAYERNORM,    BR_GELU,     &phi_attention,      &phi_mlp, .keys = GQA "intermediate_size=8192"},
+    {"phi3",              BR_RMSNORM,      BR_SILU_MUL, &phi3_attention,     &phi3_mlp, .keys = GQA},
+    {"phimoe",            BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = KV_OR(8) HEAD EXPERTS,
+                          .experts = &mixtral_moe},
+    {"qwen2",             LIKE_LLAMA, .keys = KV_OR(32) HEAD},
+    {"qwen2_5_vl",        LIKE_LLAMA, .keys = KV_OR(8)},
+    {"qwen2_5_vl_text",   LIKE_LLAMA, .keys = KV_OR(8)},
+    {"qwen2_moe",         LIKE_LLAMA, .keys = KV_OR(16) HEAD QWEN_EXPERTS "shared_expert_intermediate_size=5632"},
+    {"qwen2_vl",          LIKE_LLAMA, .keys = KV_OR(8)},
+    {"qwen2_vl_text",     LIKE_LLAMA, .keys = KV_OR(8)},
+    {"qwen3",             LIKE_LLAMA, .keys = KV_OR(32) HEAD_OR(128)},
+    {"qwen3_moe",         LIKE_LLAMA, .keys = KV_OR(4) HEAD QWEN_EXPERTS},
+    {"qwen3_vl",          LIKE_LLAMA, .keys = KV_OR(32) HEAD_OR(128), .tying = BR_TIED_BY_OUTER_KEY},
+    {"qwen3_vl_moe",      LIKE_LLAMA, .keys = KV_OR(16) HEAD QWEN_EXPERTS,
+                          .experts = &stacked_moe, .tying = BR_TIED_BY_OUTER_KEY},
+    {"qwen3_vl_moe_text", LIKE_LLAMA, .keys = KV_OR(16) HEAD QWEN_EXPERTS,
+                          .experts = &stacked_moe, .tying = BR_TIED_BY_OUTER_KEY},
+    {"qwen3_vl_text",     LIKE_LLAMA, .keys = KV_OR(32) HEAD_OR(128), .tying = BR_TIED_BY_OUTER_KEY},
+    {"smollm3",           LIKE_LLAMA, .keys = TIED KV_OR(4) HEAD},
+    {"stablelm",          BR_LAYERNORM,    BR_SILU_MUL, &llama_attention,    &llama_mlp, .keys = KV_OR(32)},
+    {"starcoder2",        BR_LAYERNORM,    BR_GELU,     &llama_attention,    &starcoder_mlp, .keys = TIED KV_OR(2) HEAD "intermediate_size=12288"},
+    {"xglm",              BR_LAYERNORM,    BR_GELU,     &gptj_attention,     &opt_mlp, .keys = TIED "ffn_dim=4096"},
 };
 /* clang-format on */
 
 const br_model_type *br_find_model_type(const char *name)
 {
-    for (int i = 0; i < BR_MODEL_TYPE_COUNT; i++)
-        if (strcmp(br_model_types[i].name, name) == 0)
-            return &br_model_types[i];
+    for (int i = 0; i < BR_COUNT(types); i++)
+        if (strcmp(types[i].name, name) == 0)
+            return &types[i];
     return NULL;
+}
+
+bitroof_status br_choose_model_type(const char *typed, const br_model_type **type, br_error *error)
+{
+    const int found = br_find_name(BR_NAMES(types), typed);
+    if (found < 0)
+        return br_invalid(
+            error, "unknown model_type '%.60s'; did you mean %s? docs/models.md lists them all",
+            typed, br_nearest_name(BR_NAMES(types), typed));
+    *type = &types[found];
+    return BITROOF_OK;
 }
 
 /* What follows the key in the type's list, or NULL. */

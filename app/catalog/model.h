@@ -1,37 +1,54 @@
-/* A decoder model's hyperparameters, and the linear layers that they imply. */
+/* A model is blocks of weight matrices. Each matrix knows its module's path, how tensor parallelism
+ * shards it, and what an engine fuses it with. So one rank's layers follow from this data alone. */
 #ifndef BR_CATALOG_MODEL_H
 #define BR_CATALOG_MODEL_H
 
-#include "catalog/family.h"
+#include "catalog/shape.h"
 
-/* No hyperparameter is larger, so a product of two, times the tokens, cannot overflow. */
-#define BR_MAX_HYPERPARAMETER (INT64_C(1) << 22)
+/* How the ranks share out an axis of a matrix. */
+typedef enum br_sharding {
+    BR_WHOLE,         /* each has all of it */
+    BR_SPLIT,         /* each has the same number of its units */
+    BR_SPLIT_OR_COPY, /* the same, but several ranks copy a unit where there are more ranks */
+    BR_SPLIT_AND_PAD  /* it is padded until they divide it */
+} br_sharding;
 
-typedef struct br_latent_attention {
-    int64_t q_rank;  /* 0: q is projected in one step */
-    int64_t kv_rank; /* 0: ordinary attention */
-    int64_t nope_dim, rope_dim, v_dim;
-} br_latent_attention;
+/* An axis is made of units that no rank may cut, such as attention heads. */
+typedef struct br_weight_axis {
+    int64_t units, unit_size;
+    br_sharding sharding;
+    const char *key; /* what a config calls the number of units */
+} br_weight_axis;
 
-typedef struct br_experts {
-    int64_t layers; /* that have experts in place of a dense MLP */
-    int64_t count, per_token, width;
-    int64_t shared_width; /* 0: no shared expert */
-    bool gates_shared;    /* a linear layer with one output weighs it */
-} br_experts;
+typedef struct br_weight {
+    const char *name;   /* in the results */
+    const char *module; /* a regular expression for the end of its path in a checkpoint */
+    br_weight_axis k, n;
+    br_neighbour producer;
+    int shares_input; /* how many weights earlier in the block its input was first read, or 0 */
+    /* An engine joins the weights that have this name and share an input, or NULL. */
+    const char *fused_name;
+} br_weight;
+
+enum { BR_MAX_BLOCK_WEIGHTS = 8, BR_MAX_MODEL_BLOCKS = 8 };
+
+/* Weights that occur together, such as those of attention or of one expert. */
+typedef struct br_model_block {
+    const char *prefix; /* of its weights' names */
+    int64_t layers;     /* how many of the model's layers have it */
+    /* Each such layer has so many copies, and a token uses some of them. Both are 0 without. */
+    int64_t experts, experts_per_token;
+    br_weight weights[BR_MAX_BLOCK_WEIGHTS]; /* up to the first without a name */
+} br_model_block;
 
 typedef struct br_model {
-    const char *id; /* of a preset */
-    int64_t layers, hidden, heads, kv_heads, head_dim, mlp_width, vocabulary;
-    const char *model_type; /* one of br_model_types */
-    br_experts experts;
-    br_latent_attention latent;
-    bool tied; /* the head and the embedding are one matrix */
-    bool multimodal;
+    int block_count; /* 0 where there is no model */
+    br_model_block blocks[BR_MAX_MODEL_BLOCKS];
+    br_weight embedding; /* all zeros where it is the head's matrix */
+    bool multimodal;     /* it has encoders too, which are not among the blocks */
+    bool uses_conv1d;    /* Transformers builds its layers as Conv1D, and not as nn.Linear */
+    br_notes caveats;    /* what was assumed or left out in reading it */
 } br_model;
-
-enum { BR_MODEL_PRESET_COUNT = 11 };
-extern const br_model br_model_presets[BR_MODEL_PRESET_COUNT];
 
 /* How a model is run. */
 typedef struct br_deployment {

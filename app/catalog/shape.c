@@ -1,18 +1,15 @@
 #include "catalog/shape.h"
 
-#include "core/array.h"
-
-#include <stdio.h>
-#include <stdlib.h>
+#include <fnmatch.h>
 
 bitroof_status br_add_layer(br_layers *layers, const br_layer *layer, br_error *error)
 {
     if (layers->count == BR_MAX_LAYERS)
         return br_invalid(error, "more than %d shapes; split the sweep", BR_MAX_LAYERS);
-    br_layer *items = br_with_room(layers->items, layers->count, &layers->capacity, sizeof *items);
-    if (!items)
-        return br_no_memory(error);
-    layers->items = items;
+    if (layers->count == layers->capacity) {
+        layers->capacity = 2 * layers->capacity + 16;
+        layers->items = g_renew(br_layer, layers->items, layers->capacity);
+    }
     layers->items[layers->count++] = *layer;
     return BITROOF_OK;
 }
@@ -20,127 +17,55 @@ bitroof_status br_add_layer(br_layers *layers, const br_layer *layer, br_error *
 bitroof_status br_add_shape(br_layers *layers, const char *name, br_shape shape, br_error *error)
 {
     br_layer layer = {.shape = shape, .tokens = shape.m, .count = 1, .active = 1};
-    snprintf(layer.name, sizeof layer.name, "%s", name ? name : "");
+    g_strlcpy(layer.name, name ? name : "", sizeof layer.name);
     return br_add_layer(layers, &layer, error);
-}
-
-typedef struct place {
-    int64_t key, index;
-} place;
-
-static int compare_places(const void *first, const void *second)
-{
-    const place *a = first, *b = second;
-    return a->key == b->key ? br_order_of(a->index, b->index) : br_order_of(a->key, b->key);
-}
-
-static void order_by_first_appearance(const br_layers *layers, place *places)
-{
-    for (int64_t i = 0; i < layers->count; i++)
-        places[i] = (place){layers->items[i].tokens, i};
-    qsort(places, (size_t)layers->count, sizeof *places, compare_places);
-    place first = places[0];
-    for (int64_t i = 0; i < layers->count; i++) {
-        first = places[i].key == first.key ? first : places[i];
-        places[i].key = first.index;
-    }
-    qsort(places, (size_t)layers->count, sizeof *places, compare_places);
-}
-
-bitroof_status br_group_by_tokens(br_layers *layers, br_error *error)
-{
-    place *places = calloc((size_t)layers->count, sizeof *places);
-    br_layer *grouped = calloc((size_t)layers->count, sizeof *grouped);
-    if (!places || !grouped) {
-        free(places);
-        free(grouped);
-        return br_no_memory(error);
-    }
-    order_by_first_appearance(layers, places);
-    for (int64_t i = 0; i < layers->count; i++)
-        grouped[i] = layers->items[places[i].index];
-    free(places);
-    free(layers->items);
-    *layers = (br_layers){grouped, layers->count, layers->count};
-    return BITROOF_OK;
 }
 
 void br_free_layers(br_layers *layers)
 {
-    free(layers->items);
+    g_free(layers->items);
     *layers = (br_layers){0};
 }
 
-/* The sets, and their layers' names, are those of torchao's benchmarks. */
-typedef struct br_named_weights {
-    const char *name;
-    int64_t k, n;
-} br_named_weights;
-
-static const br_named_weights llama_2_70b_on_8_gpus[] = {{"attn.wqkv", 8192, 1280},
-                                                         {"attn.w0", 1024, 8192},
-                                                         {"ffn.w13", 8192, 7168},
-                                                         {"ffn.w2", 3584, 8192},
-                                                         {0}};
-
-static const br_named_weights deepseek_v3[] = {{"attn.wq_a", 7168, 1536},
-                                               {"attn.wq_b", 1536, 24576},
-                                               {"attn.wo", 16384, 7168},
-                                               {"attn.wkv_a", 7168, 576},
-                                               {"attn.wkv_b", 512, 32768},
-                                               {"ffn.w1", 7168, 18432},
-                                               {"ffn.w2", 18432, 7168},
-                                               {"ffn.w3", 7168, 18432},
-                                               {"moe.shared_experts.w1", 7168, 2048},
-                                               {"moe.shared_experts.w2", 2048, 7168},
-                                               {"moe.shared_experts.w3", 7168, 2048},
-                                               {0}};
-
-static bitroof_status add_named(const br_shape_set *set, int64_t m, br_layers *layers,
-                                br_error *error)
+bool br_is_head_or_router(const char *name)
 {
-    for (const br_named_weights *weights = set->weights; weights->name; weights++)
-        BR_TRY(br_add_shape(layers, weights->name, (br_shape){m, weights->k, weights->n}, error));
-    return BITROOF_OK;
+    return fnmatch("@(?(*.)@(lm_head|embed_out|output_layer|router|router.layer|"
+                   "shared_expert_gate|mlp.gate|*moe.gate)|output)",
+                   name, FNM_EXTMATCH) == 0;
 }
 
-static bitroof_status add_cubes(int halves, br_layers *layers, br_error *error)
+/* An engine runs as one matrix the modules of one parent whose own names match one of these. */
+static const char *const fused_names[] = {
+    "@(expert|experts).*",  "[qkv]_proj", "w[qkv]", "@(q_a_proj|kv_a_proj_with_mqa)",
+    "@(gate_proj|up_proj)", "w[13]"};
+
+/* The pattern that the name's end matches, or -1, and the length of the parent's path. */
+static int fused_set_of(const char *name, size_t *parent_bytes)
 {
-    for (int64_t power = 1024; power <= 16384; power *= 2)
-        for (int64_t size = power; size <= power * halves / 2; size += power / 2)
-            BR_TRY(br_add_shape(layers, NULL, (br_shape){size, size, size}, error));
-    return BITROOF_OK;
+    for (const char *own = name; *own; own += strcspn(own, "."), own += *own == '.') {
+        *parent_bytes = (size_t)(own - name);
+        for (int set = 0; set < BR_COUNT(fused_names); set++)
+            if (fnmatch(fused_names[set], own, FNM_EXTMATCH) == 0)
+                return set;
+    }
+    return -1;
 }
 
-static bitroof_status add_powers(const br_shape_set *set, int64_t m, br_layers *layers,
-                                 br_error *error)
+void br_infer_role(const br_layers *earlier, br_layer *layer)
 {
-    (void)set, (void)m;
-    return add_cubes(2, layers, error);
+    enum { FARTHEST_SIBLING = 64 };
+    size_t parent, other_parent;
+    const int set = fused_set_of(layer->name, &parent);
+    layer->stays_wide = br_is_head_or_router(layer->name);
+    if (set < 0)
+        return;
+    layer->decision = (int)earlier->count + 1;
+    for (int64_t i = earlier->count - 1; i >= br_max(earlier->count - FARTHEST_SIBLING, 0); i--) {
+        const br_layer *other = &earlier->items[i];
+        if (other->decision && strncmp(other->name, layer->name, parent) == 0 &&
+            fused_set_of(other->name, &other_parent) == set && other_parent == parent) {
+            layer->decision = other->decision;
+            return;
+        }
+    }
 }
-
-static bitroof_status add_powers_and_halves(const br_shape_set *set, int64_t m, br_layers *layers,
-                                            br_error *error)
-{
-    (void)set, (void)m;
-    return add_cubes(3, layers, error);
-}
-
-static bitroof_status add_sweep(const br_shape_set *set, int64_t unused, br_layers *layers,
-                                br_error *error)
-{
-    (void)set, (void)unused;
-    for (int64_t m = 256; m <= 32768; m *= 2)
-        for (int64_t k = 256; k <= 32768; k *= 2)
-            for (int64_t n = 256; n <= 32768; n *= 2)
-                BR_TRY(br_add_shape(layers, NULL, (br_shape){m, k, n}, error));
-    return BITROOF_OK;
-}
-
-const br_shape_set br_shape_sets[BR_SHAPE_SET_COUNT] = {
-    {"llama", add_named, 16384, llama_2_70b_on_8_gpus},
-    {"dsv3-671b", add_named, 81920, deepseek_v3},
-    {"pow2", add_powers, 0, NULL},
-    {"pow2_extended", add_powers_and_halves, 0, NULL},
-    {"sweep", add_sweep, 0, NULL},
-};

@@ -1,4 +1,4 @@
-/* The linear layers to predict or measure, and the named sets of them. */
+/* The linear layers to predict or measure. */
 #ifndef BR_CATALOG_SHAPE_H
 #define BR_CATALOG_SHAPE_H
 
@@ -62,20 +62,14 @@ bitroof_status br_add_layer(br_layers *layers, const br_layer *layer, br_error *
 /* A layer that stands alone. `name` may be NULL, and must fit. */
 bitroof_status br_add_shape(br_layers *layers, const char *name, br_shape shape, br_error *error);
 
-/* Brings the layers of each token count together, and keeps the order of first appearance. */
-bitroof_status br_group_by_tokens(br_layers *layers, br_error *error);
-
 void br_free_layers(br_layers *layers);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_layers, br_free_layers)
 
-typedef struct br_shape_set {
-    const char *name;
-    bitroof_status (*add)(const struct br_shape_set *, int64_t m, br_layers *, br_error *);
-    int64_t default_m; /* 0 where the set chooses M itself */
-    const struct br_named_weights *weights;
-} br_shape_set;
+/* Whether a layer of this name is an output head or a router, which stay in bf16. */
+bool br_is_head_or_router(const char *name);
 
-enum { BR_SHAPE_SET_COUNT = 5 };
-extern const br_shape_set br_shape_sets[BR_SHAPE_SET_COUNT];
+/* For a layer that is known by its name alone, and is about to be added to `earlier`: sets
+ * stays_wide and decision as a model's own layers have them. */
+void br_infer_role(const br_layers *earlier, br_layer *layer);
 
 #endif

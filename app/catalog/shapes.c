@@ -1,101 +1,64 @@
 #include "catalog/shapes.h"
 
-#include "catalog/hub_cache.h"
-#include "catalog/model_config.h"
+#include "catalog/model_source.h"
 #include "catalog/shapes_csv.h"
 #include "io/console.h"
-
-#include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
 /* So that a model's tokens times its experts per token cannot overflow. */
 #define MAX_TOKENS (INT64_C(1) << 36)
 
-/* As in meta-llama/Llama-3.1-8B. */
-static bool is_hub_name(const char *typed)
-{
-    const char *slash = strchr(typed, '/'), *dot = strrchr(typed, '.');
-    return slash && !strchr(slash + 1, '/') && !strchr("./", typed[0]) &&
-           !(dot && strcasecmp(dot, ".json") == 0) && access(typed, F_OK) != 0;
-}
-
-static bitroof_status read_hub_model(const char *name, const br_model_type *like,
-                                     br_model_config *config, br_error *error)
-{
-    br_path path;
-    if (br_find_in_hub_cache(name, "config.json", &path))
-        return br_read_model_config(path.text, like, config, error);
-    return br_invalid(error,
-                      "%s is no file or folder, and is not in Hugging Face's cache; download its "
-                      "config.json with `hf download %s config.json`, or use a preset such as %s",
-                      name, name,
-                      br_nearest_name(BR_NAMES(br_model_presets), strchr(name, '/') + 1));
-}
-
-static bitroof_status read_model(const char *typed, const br_model_type *like,
-                                 br_model_config *config, br_error *error)
-{
-    int preset;
-    if (is_hub_name(typed))
-        return read_hub_model(typed, like, config, error);
-    BR_TRY(br_choose_name_or_file(BR_NAMES(br_model_presets), "model", typed, ".json", &preset,
-                                  error));
-    if (preset < 0)
-        return br_read_model_config(typed, like, config, error);
-    if (like)
-        return br_invalid(error, "%s is a preset, whose type is known, so leave out --like",
-                          br_model_presets[preset].id);
-    config->model = br_model_presets[preset];
-    return BITROOF_OK;
-}
-
-static bitroof_status read_like(const br_shape_options *options, const br_model_type **like,
-                                br_error *error)
-{
-    const char *typed = options->like;
-    const int found = typed ? br_find_name(BR_NAMES(br_model_types), typed) : -1;
-    *like = found < 0 ? NULL : &br_model_types[found];
-    if (!typed || *like)
-        return BITROOF_OK;
-    return br_invalid(error,
-                      "--like: unknown model_type '%.60s'; did you mean %s? docs/models.md lists "
-                      "them all",
-                      typed, br_nearest_name(BR_NAMES(br_model_types), typed));
-}
-
 static bitroof_status add_model(const br_shape_options *options, const br_list *tokens,
                                 br_layers *layers, br_chosen_model *chosen, br_error *error)
 {
-    br_model_config *config = &chosen->config;
-    const br_model *model = &config->model;
-    const int64_t ranks = chosen->deployment.ranks;
-    const br_model_type *like;
-    BR_TRY(read_like(options, &like, error));
-    BR_TRY(br_blame(error, "--model", read_model(options->model, like, config, error)));
-    if (ranks > 1)
-        BR_TRY(br_blame(error, "--tp", br_check_ranks(model, ranks, error)));
-    br_add_note(&chosen->caveats, "%s", config->caveats);
-    if (model->multimodal)
-        br_add_note(&chosen->caveats,
-                    "only the language model is counted, not the vision or audio encoder");
+    const br_model_type *like = NULL;
+    if (options->like)
+        BR_TRY(br_blame(error, "--like", br_choose_model_type(options->like, &like, error)));
+    BR_TRY(br_blame(error, "--model", br_load_model(options->model, like, &chosen->model, error)));
+    BR_TRY(
+        br_blame(error, "--tp", br_check_ranks(&chosen->model, chosen->deployment.ranks, error)));
     for (int i = 0; i < tokens->count; i++) {
         if (tokens->items[i] > MAX_TOKENS)
             return br_invalid(error, "--model: takes an --M of at most 2^36");
-        BR_TRY(br_add_model_layers(model, chosen->deployment, tokens->items[i], layers, error));
+        BR_TRY(br_add_model_layers(&chosen->model, chosen->deployment, tokens->items[i], layers,
+                                   error));
     }
     return BITROOF_OK;
 }
 
+/* The sets, and their layers' names, are those of torchao's benchmarks. */
+/* clang-format off */
+const br_shape_set br_shape_sets[] = {
+    {"llama", 16384, .weights = { /* Llama 2 70B on 8 GPUs */
+        {"attn.wqkv", 8192, 1280}, {"attn.w0", 1024, 8192},
+        {"ffn.w13", 8192, 7168},   {"ffn.w2", 3584, 8192}}},
+    {"dsv3-671b", 81920, .weights = {
+        {"attn.wq_a", 7168, 1536}, {"attn.wq_b", 1536, 24576}, {"attn.wo", 16384, 7168},
+        {"attn.wkv_a", 7168, 576}, {"attn.wkv_b", 512, 32768},
+        {"ffn.w1", 7168, 18432},   {"ffn.w2", 18432, 7168},    {"ffn.w3", 7168, 18432},
+        {"moe.shared_experts.w1", 7168, 2048},
+        {"moe.shared_experts.w2", 2048, 7168},
+        {"moe.shared_experts.w3", 7168, 2048}}},
+    {"pow2", .sizes = {1024, 2048, 4096, 8192, 16384}},
+    {"pow2_extended", .sizes = {1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576}},
+    {"sweep", .sizes = {256, 512, 1024, 2048, 4096, 8192, 16384, 32768}, .mixes_sizes = true},
+};
+/* clang-format on */
+
 static bitroof_status add_set(const br_shape_set *set, const br_list *tokens, br_layers *layers,
                               br_error *error)
 {
-    if (tokens->count == 0)
-        return set->add(set, set->default_m, layers, error);
-    if (!set->default_m)
+    if (tokens->count && !set->default_m)
         return br_invalid(error, "%s chooses M itself, so leave out --M", set->name);
-    for (int i = 0; i < tokens->count; i++)
-        BR_TRY(set->add(set, tokens->items[i], layers, error));
+    for (int i = 0; i < br_max(tokens->count, 1); i++) {
+        const int64_t m = tokens->count ? tokens->items[i] : set->default_m;
+        for (const struct br_named_weight *weight = set->weights; weight->name; weight++)
+            BR_TRY(br_add_shape(layers, weight->name, (br_shape){m, weight->k, weight->n}, error));
+    }
+    for (const int64_t *m = set->sizes; *m; m++)
+        for (const int64_t *k = set->sizes; *k; k++)
+            for (const int64_t *n = set->sizes; *n; n++)
+                if (set->mixes_sizes || (k == m && n == m))
+                    BR_TRY(br_add_shape(layers, NULL, (br_shape){*m, *k, *n}, error));
     return BITROOF_OK;
 }
 
@@ -133,12 +96,9 @@ static bitroof_status add_shapes(const br_shape_options *options, const br_list 
                           br_shape_sets[set].name);
     if (set >= 0)
         return add_set(&br_shape_sets[set], tokens, layers, error);
-    br_layers listed = {0};
-    bitroof_status status = br_read_shapes_csv(typed, with_inputs, &listed, error);
-    if (status == BITROOF_OK)
-        status = add_listed(typed, &listed, tokens, layers, error);
-    br_free_layers(&listed);
-    return status;
+    g_auto(br_layers) listed = {0};
+    BR_TRY(br_read_shapes_csv(typed, with_inputs, &listed, error));
+    return add_listed(typed, &listed, tokens, layers, error);
 }
 
 static bitroof_status take_sizes(const br_list *given, const char *fallback, bool repeats,
@@ -223,8 +183,8 @@ bitroof_status br_select_layers(const br_shape_options *options, const br_shape_
 {
     br_chosen_model chosen;
     BR_TRY(br_select_model_layers(options, defaults, layers, &chosen, error));
-    if (*chosen.caveats.text)
-        br_caveat("%s", chosen.caveats.text);
+    if (*chosen.model.caveats.text)
+        br_caveat("%s", chosen.model.caveats.text);
     return BITROOF_OK;
 }
 

@@ -2,8 +2,23 @@
 #ifndef BR_CATALOG_SHAPES_H
 #define BR_CATALOG_SHAPES_H
 
-#include "catalog/model_config.h"
+#include "catalog/model.h"
 #include "io/list.h"
+
+/* What --shapes can name: the weights of a model's layers, or else shapes made of some sizes. Each
+ * array ends with zeros. */
+typedef struct br_shape_set {
+    const char *name;
+    int64_t default_m; /* of the weights */
+    struct br_named_weight {
+        const char *name;
+        int64_t k, n;
+    } weights[12];
+    int64_t sizes[12];
+    bool mixes_sizes; /* M, K and N each take every size. Otherwise the three are equal */
+} br_shape_set;
+
+extern const br_shape_set br_shape_sets[5];
 
 typedef struct br_shape_options {
     const char *model, *like, *set;
@@ -28,8 +43,7 @@ bitroof_status br_select_layers(const br_shape_options *options, const br_shape_
 /* What a list of layers does not say about their model. */
 typedef struct br_chosen_model {
     br_deployment deployment;
-    br_model_config config; /* all zeros without a model */
-    br_notes caveats;       /* what was assumed or left out in reading it */
+    br_model model; /* all zeros without one */
 } br_chosen_model;
 
 bitroof_status br_select_model_layers(const br_shape_options *options,

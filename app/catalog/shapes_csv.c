@@ -1,13 +1,10 @@
 #include "catalog/shapes_csv.h"
 
 #include "catalog/layer_case.h"
-#include "catalog/ties.h"
 #include "io/csv.h"
 #include "io/names.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
 enum { M, K, N, COUNT, ACTIVE, TOKENS, EXPERTS, NAME, BEFORE, SHARES_INPUT, COLUMN_COUNT };
 enum { FARTHEST_SHARER = 1024 };
@@ -111,7 +108,7 @@ static bool is_repeat(const br_csv *csv, const br_layers *layers, const br_layer
     for (int i = 0; i < BR_COUNT(comparison_names); i++) {
         const char *field = br_csv_field(csv, seen->columns[i]);
         if (layers->count == 0)
-            snprintf(seen->first[i], sizeof seen->first[i], "%s", field);
+            g_strlcpy(seen->first[i], field, sizeof seen->first[i]);
         is_later |= strncmp(seen->first[i], field, sizeof seen->first[i] - 1) != 0;
     }
     if (!is_later)
@@ -162,11 +159,10 @@ bitroof_status br_read_shapes_csv(const char *path, bool with_inputs, br_layers 
                                   br_error *error)
 {
     const char *const required[] = {column_names[K], column_names[N], NULL};
-    br_csv csv;
+    g_auto(br_csv) csv = {0};
     bitroof_status status = br_csv_open(&csv, path, required, error);
     if (status == BITROOF_OK)
         status = read_records(&csv, with_inputs, layers, error);
-    br_csv_close(&csv);
     if (status != BITROOF_OK)
         br_error_prefix(error, "%s", path);
     return status;

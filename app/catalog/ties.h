@@ -11,12 +11,11 @@ typedef struct br_tie {
     int64_t decision; /* the modules that are all converted, or all left in bf16 */
 } br_tie;
 
-/* One for each layer, to be freed; NULL without memory. With `shares_casts`, the layers of each
+/* One for each layer, to be freed. With `shares_casts`, the layers of each
  * token count must be together, and those that read one input get one decision too. */
 br_tie *br_tie_layers(const br_layers *layers, bool shares_casts);
 
-/* For a layer that is known by its name alone, and is about to be added to `earlier`: sets
- * stays_wide and decision as a model's own layers have them. */
-void br_infer_role(const br_layers *earlier, br_layer *layer);
+/* Brings the layers of each token count together, and keeps the order of first appearance. */
+void br_group_by_tokens(br_layers *layers);
 
 #endif

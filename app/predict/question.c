@@ -142,7 +142,7 @@ bitroof_status br_choose_layers(br_shape_options shapes, bool measures_on_cpu,
         return BITROOF_OK;
     question->has_totals = is_counted && !convolution->axes;
     if (question->has_totals)
-        BR_TRY(br_group_by_tokens(layers, error));
+        br_group_by_tokens(layers);
     if (question->has_totals || layers->items[0].name[0])
         question->ties = br_tie_layers(layers, question->follows_model);
     return BITROOF_OK;

@@ -283,7 +283,7 @@ class NothingIsGuessed(ModelTest):
         table = (REPOSITORY / "app/catalog/family.c").read_text("utf-8")
         manual = (REPOSITORY / "docs/models.md").read_text("utf-8")
         listed = manual.split("## Known types")[1].split("```")[1].split()
-        self.assertEqual(listed, re.findall(r'^    \{"(\w+)", +&', table, re.MULTILINE))
+        self.assertEqual(listed, re.findall(r'^    \{"(\w+)", +[A-Z]', table, re.MULTILINE))
 
 
 class ExpertConfigs(ModelTest):

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     br_error error = {""};
     br_layers layers = {0};
     if (succeeds(br_read_shapes_csv(path, size % 2, &layers, &error), &error))
-        succeeds(br_group_by_tokens(&layers, &error), &error);
+        br_group_by_tokens(&layers);
     br_free_layers(&layers);
 
     error = (br_error){""};

@@ -28,8 +28,8 @@ static void put_torchao(br_table *table, const br_prediction *torchao)
 /* What was assumed of the model and the device, which holds for every row. */
 static void note_caveats(br_notes *notes, const br_choice *choice)
 {
-    if (choice->question->model.caveats.text[0])
-        br_add_note(notes, "%s", choice->question->model.caveats.text);
+    if (choice->question->model.model.caveats.text[0])
+        br_add_note(notes, "%s", choice->question->model.model.caveats.text);
     if (choice->device->context && choice->device->preset)
         br_add_note(notes, "predicted as the preset %s", choice->device->preset->id);
 }
@@ -197,7 +197,7 @@ static void put_modules(br_table *table, const br_choice *choice, const br_total
 {
     const br_layer *layers = choice->question->layers.items;
     g_autoptr(GString) ignore = g_string_new("");
-    if (choice->question->model.config.model.multimodal)
+    if (choice->question->model.model.multimodal)
         g_string_append(ignore, "re:.*(visual|vision|audio|projector|connector).*");
     const char *last = "";
     bool splits = false;
