@@ -2,6 +2,7 @@
 #ifndef BR_CLI_OPTIONS_H
 #define BR_CLI_OPTIONS_H
 
+#include "bench/calibrate.h"
 #include "bench/gemm.h"
 #include "bench/linear.h"
 #include "bench/quantize.h"
@@ -17,6 +18,7 @@ typedef struct br_options {
     br_shape_options shapes;
     br_format_options format;
     br_question_options question;
+    br_fit_options fit;
     br_sweep_options sweep;
     br_gemm_options gemm;
     br_training_options training;

@@ -92,6 +92,15 @@ static void the_presets_constants_are_within_their_bounds(void **state)
                         each->constants.values[i] <= br_constant_kind_of(i)->most);
 }
 
+static void every_preset_borrows_from_a_preset(void **state)
+{
+    (void)state;
+    for (int i = 0; i < BR_PRESET_COUNT; i++)
+        assert_non_null(br_find_preset(br_presets[i].lender));
+    for (const br_preset_constants *each = br_fitted_presets; each->device; each++)
+        assert_non_null(br_find_preset(each->device));
+}
+
 static void borrowed_constants_say_so_and_widen_the_band(void **state)
 {
     (void)state;
@@ -274,6 +283,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(times_are_finite_positive_and_within_the_peaks),
         cmocka_unit_test(the_presets_constants_are_within_their_bounds),
+        cmocka_unit_test(every_preset_borrows_from_a_preset),
         cmocka_unit_test(borrowed_constants_say_so_and_widen_the_band),
         cmocka_unit_test(fusing_and_sharing_save_time),
         cmocka_unit_test(each_training_recipe_pays_for_its_own_casts),

@@ -245,14 +245,22 @@ br_device *br_find_device(const br_devices *file, const char *isa, int threads)
     return best;
 }
 
-void br_put_roofs(br_devices *file, const br_roofs *roofs)
+void br_put_roofs(br_devices *file, const br_device_info *measured, const br_roofs *roofs)
 {
     br_device *entry = br_find_device(file, roofs->isa, roofs->threads);
     if (entry && entry->fit)
         br_restate_fit(entry->fit, &entry->roofs, roofs);
     if (!entry && file->count == MAX_ENTRIES) /* the newest gives up its place */
         g_free(file->items[--file->count].fit);
-    br_set_roofs(entry ? entry : br_add_device(file, &(br_device){0}), roofs);
+    entry = entry ? entry : br_add_device(file, &(br_device){0});
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *source = g_date_time_format(now, "measured on %Y-%m-%d");
+    for (br_device *each = file->items; each < file->items + file->count; each++) {
+        each->name = g_intern_string(measured->name);
+        each->source = g_intern_string(source);
+        each->is_cpu = !br_is_gpu(measured);
+    }
+    br_set_roofs(entry, roofs);
 }
 
 bitroof_status br_put_fit(br_devices *file, const br_device *device, br_error *error)

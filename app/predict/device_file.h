@@ -22,8 +22,9 @@ bitroof_status br_save_device_file(const char *path, const br_devices *file, br_
 br_device *br_find_device(const br_devices *file, const char *isa, int threads);
 
 /* Replaces the roofs of the entry with the same instruction set and threads, or else adds one. A
- * fit of that entry keeps its times. */
-void br_put_roofs(br_devices *file, const br_roofs *roofs);
+ * fit of that entry keeps its times. The file takes the name of the device that was measured, and
+ * today's date. */
+void br_put_roofs(br_devices *file, const br_device_info *measured, const br_roofs *roofs);
 
 /* Puts a copy of the device's fit into its entry. */
 bitroof_status br_put_fit(br_devices *file, const br_device *device, br_error *error);

@@ -83,14 +83,7 @@ static bitroof_status measure(const br_device *device, br_devices *file, br_erro
     if (br_measure_roofs(device->context, br_keep_going, &roofs, error) != BITROOF_OK)
         return br_keep_going() ? br_blame(error, "calibrating", BITROOF_SYSTEM_ERROR)
                                : BR_INTERRUPTED;
-    br_put_roofs(file, &roofs);
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *source = g_date_time_format(now, "measured on %Y-%m-%d");
-    for (br_device *entry = file->items; entry < file->items + file->count; entry++) {
-        entry->name = g_intern_string(br_device_of(device->context)->name);
-        entry->source = g_intern_string(source);
-        entry->is_cpu = device->is_cpu;
-    }
+    br_put_roofs(file, br_device_of(device->context), &roofs);
     return BITROOF_OK;
 }
 

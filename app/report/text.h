@@ -22,6 +22,7 @@ typedef struct br_text_form {
 extern const br_text_form br_roofline_text;
 extern const br_text_form br_comparison_text;
 extern const br_text_form br_conversion_text;
+extern const br_text_form br_devices_text, br_calibration_text;
 
 /* What every benchmark prints: its title, its table, the cache modes side by side if there are
  * several, and a line on the method. The columns before time_s must say what a row is. */

@@ -67,6 +67,11 @@ class Devices(CommandTest):
             self.assertTrue(row["source"] and row["bytes_per_s"] and row["bf16_ops_per_s"], row)
         self.assert_fits(self.text("devices"))
 
+    def test_a_cpu_has_no_launch_floor_when_first_measured_or_later(self):
+        env = environment(XDG_CACHE_HOME=self.folder)
+        for _ in range(2):
+            self.assertEqual(self.rows("devices", env=env)[0]["launch_s"], 0)
+
 
 class DeviceFiles(CommandTest):
     def predict(self, device, *flags):

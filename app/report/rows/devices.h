@@ -13,4 +13,27 @@ BR_ROW(br_peaks_row, fp32_ops_per_s, bf16_ops_per_s, fp8_ops_per_s, fp4_ops_per_
 /* In `roofline`, `ceilings` has a row for each recipe, which ends with these. */
 BR_ROW(br_recipe_ceilings_row, recipe, arithmetic, x_bits, w_bits);
 
+/* `devices`: the start of a row, before its peaks. */
+BR_ROW(br_device_name_row, device, name);
+
+/* `devices`: the end of a row. */
+BR_ROW(br_device_row, bytes_per_s, processors, l2_bytes, capacity_bytes, compute_efficiency,
+       memory_efficiency, launch_s, source);
+
+/* `calibrate`: the start of every row. */
+BR_ROW(br_roof_row, device, isa, threads, roof);
+
+/* `calibrate`: the rest, for a level of memory. */
+BR_ROW(br_bandwidth_row, cache_bytes, read_bytes_per_s, write_bytes_per_s, copy_bytes_per_s);
+
+/* `calibrate`: the rest, for a type of arithmetic. */
+BR_ROW(br_arithmetic_row, ops_per_s, instruction, emulated_as);
+
+/* `calibrate --fit` and `--check`, after `device`, `isa` and a CPU's `threads`. */
+BR_ROW(br_score_row, recipe, mode, timings, rows, speedup_error, bf16_error, low_error, band_lo,
+       band_hi, in_band, wrong_verdicts);
+
+/* The `timings` of a fit's own scores. */
+#define BR_LEFT_OUT "left out"
+
 #endif

@@ -1,0 +1,99 @@
+/* The text of `devices` and `calibrate`. */
+#include "report/rows/devices.h"
+#include "catalog/device.h"
+#include "report/text.h"
+
+static void print_devices(const br_sink *sink, const br_report *report)
+{
+    static const br_column columns[] = {
+        BR_COLUMN(device),
+        BR_COLUMN(name),
+        BR_COLUMN(bf16_ops_per_s, .group = "TFLOP/s"),
+        BR_COLUMN(fp8_ops_per_s, .group = "TFLOP/s"),
+        BR_COLUMN(fp4_ops_per_s, .group = "TFLOP/s"),
+        BR_COLUMN(int8_ops_per_s, .group = "TFLOP/s"),
+        BR_COLUMN(bytes_per_s),
+        BR_COLUMN(capacity_bytes),
+        BR_COLUMN(processors),
+        BR_COLUMN(l2_bytes),
+        BR_COLUMN(source, .heading = "", .showing = BR_AS_FOOTNOTES),
+        {0}};
+    const br_table *table = &report->results;
+    const int64_t local_rows = table->row_count - BR_PRESET_COUNT;
+    fputs("This machine, with all usable threads and its free memory (`bitroof calibrate` shows "
+          "more):\n\n",
+          sink->stream);
+    br_print_table(sink->stream, table, 0, local_rows, columns);
+    fputs("\nPresets for --device:\n\n", sink->stream);
+    br_print_table(sink->stream, table, local_rows, BR_PRESET_COUNT, columns);
+    fputc('\n', sink->stream);
+    br_print_paragraph(sink->stream, 0,
+                       "Peaks are dense, not sparse. The notes name the source of the "
+                       "floating-point peaks and the bandwidth. torchao's model also applies "
+                       "efficiencies and a launch floor, which --json shows.");
+}
+
+const br_text_form br_devices_text = {.print = print_devices};
+
+static void print_roofs(FILE *stream, const br_table *table)
+{
+    static const br_column columns[] = {BR_COLUMN(isa),
+                                        BR_COLUMN(threads),
+                                        BR_COLUMN(roof),
+                                        BR_COLUMN(cache_bytes),
+                                        BR_COLUMN(read_bytes_per_s, .group = "GB/s"),
+                                        BR_COLUMN(write_bytes_per_s, .group = "GB/s"),
+                                        BR_COLUMN(copy_bytes_per_s, .group = "GB/s"),
+                                        BR_COLUMN(ops_per_s),
+                                        BR_COLUMN(instruction),
+                                        BR_COLUMN(emulated_as),
+                                        {0}};
+    int64_t bandwidth_rows = 0;
+    while (bandwidth_rows < table->row_count && !*br_get(table, bandwidth_rows, instruction))
+        bandwidth_rows++;
+    br_print_table(stream, table, 0, bandwidth_rows, columns);
+    fputc('\n', stream);
+    br_print_table(stream, table, bandwidth_rows, table->row_count - bandwidth_rows, columns);
+    fputs(
+        "\nEach figure is the best that any probe reached. A copy counts bytes read and written.\n",
+        stream);
+}
+
+static void print_scores(FILE *stream, const br_table *table)
+{
+    static const br_column columns[] = {BR_COLUMN(isa, .showing = BR_IF_VARIED),
+                                        BR_COLUMN(threads, .showing = BR_IF_VARIED),
+                                        BR_COLUMN(recipe),
+                                        BR_COLUMN(mode),
+                                        BR_COLUMN(timings, .showing = BR_IF_VARIED),
+                                        BR_COLUMN(rows),
+                                        BR_COLUMN(speedup_error, .group = "mean error"),
+                                        BR_COLUMN(bf16_error, .group = "mean error"),
+                                        BR_COLUMN(low_error, .group = "mean error"),
+                                        BR_COLUMN(band_lo, .group = "band"),
+                                        BR_COLUMN(band_hi, .group = "band"),
+                                        BR_COLUMN(in_band, .group = "band"),
+                                        BR_COLUMN(wrong_verdicts),
+                                        {0}};
+    const bool has_fit = strcmp(br_get(table, 0, timings), BR_LEFT_OUT) == 0;
+    br_print_table(stream, table, 0, table->row_count, columns);
+    fputc('\n', stream);
+    br_print_paragraph(stream, 0,
+                       "%sThe band is the measured speedup over the expected one, and wrong counts "
+                       "the verdicts of pays or loses that a timing contradicts.",
+                       has_fit ? "A fit's errors are on rows whose source, or else whose (K, N), "
+                                 "was left out of it. "
+                               : "");
+}
+
+static void print_calibration(const br_sink *sink, const br_report *report)
+{
+    const br_table *table = &report->results;
+    br_print_paragraph(sink->stream, 0, "%s", report->title);
+    if (table->row_count == 0)
+        return;
+    fputc('\n', sink->stream);
+    (*br_get(table, 0, roof) ? print_roofs : print_scores)(sink->stream, table);
+}
+
+const br_text_form br_calibration_text = {.print = print_calibration};
