@@ -90,6 +90,7 @@ class CommandTest(unittest.TestCase):
 
     def start(self, *words, **options):
         defaults = {
+            "cwd": self.folder,
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
@@ -97,7 +98,6 @@ class CommandTest(unittest.TestCase):
         }
         process = subprocess.Popen(
             [BITROOF, *map(str, words)],
-            cwd=self.folder,
             encoding="utf-8",
             **{**defaults, **options},
         )

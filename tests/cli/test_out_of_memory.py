@@ -82,8 +82,30 @@ class OutOfMemory(CheckpointTest):
         self.bitroof("quantize", "model", "small", "--format", "fp8-rowwise")
         self.sweep("dequantize", "small", "new/model")
 
+    def test_a_folder_whose_files_are_replaced_one_by_one(self):
+        """As happens in the working directory. The old model stays whole, or the new one is."""
+        self.write("model/config.json", TINY_LLAMA)
+        self.write(f"model/{IN}", pack({"a.q_proj.weight": normal(4, 32)}))
+        work = self.folder / "work"
+
+        def convert(**variables):
+            shutil.rmtree(work, ignore_errors=True)
+            shutil.copytree(self.folder / "model", work)
+            words = ("quantize", ".", ".", "--format", "fp8-rowwise")
+            options = {"cwd": work, "env": environment(LD_PRELOAD=ALLOCATOR, **variables)}
+            with self.start(*words, **options) as process:
+                process.communicate(timeout=TIMEOUT_S)
+            self.assertIn(process.returncode, (0, 2, 3))
+            return contents(work)
+
+        whole = [contents(self.folder / "model"), convert(BITROOF_TEST_ALLOCATIONS="../count")]
+        self.assertNotEqual(*whole)
+        for failing in range(int(self.read("count")), 0, -1 if EVERY else -5):
+            with self.subTest(failing):
+                self.assertIn(convert(BITROOF_TEST_FAILING=f"{failing} {failing}"), whole)
+
     def test_traces(self):
-        """Not `trace generate`: minizip's writer leaves one of its allocations unchecked."""
+        self.sweep("trace", "generate", *TINY_TABLES, "--output", "new/a.pt.gz")
         self.bitroof("trace", "generate", *TINY_TABLES, "--output", "a.pt.gz")
         self.sweep("trace", "fit", "a.pt.gz", "--output", "new/a.yaml")
         self.bitroof("trace", "fit", "a.pt.gz", "--output", "a.yaml")
@@ -107,6 +129,10 @@ class OutOfMemory(CheckpointTest):
         ]:
             self.bitroof(*words, *QUICK)  # calibrates, if no test has yet
             self.sweep(*words, *QUICK, "--output", "new/a.json", timed=True)
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
 
 
 def undated(content):

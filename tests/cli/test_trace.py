@@ -104,9 +104,12 @@ class Files(TraceTest):
         clean = archive(contents)
         with mock.patch.object(zipfile, "ZIP64_LIMIT", 0):
             zip64 = archive(contents)
+        with mock.patch.object(zipfile, "crc32", return_value=0):
+            unchecked = archive(contents)
         forms = {
             "clean.pt": clean,
             "zip64.pt": zip64,
+            "no-checksums.pt": unchecked,
             "folder.pt": archive(contents, folder="größe 1/"),
             "gzip-without-saying.pt": gzip.compress(clean),
             "plain.pt.gz": clean,

@@ -69,7 +69,7 @@ test_cmake_install() {
 
 test_missing_libraries() {
     echo "a machine without the -dev packages"
-    says "apt-get install libjansson-dev" cmake -S "$checkout" -B bare -DBITROOF_CUDA=OFF \
+    says "apt-get install libglib2.0-dev libjansson-dev" cmake -S "$checkout" -B bare -DBITROOF_CUDA=OFF \
         -DCMAKE_FIND_ROOT_PATH="$work/nothing" -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY
 }
 
