@@ -4,24 +4,41 @@
 
 #include "bench/layer.h"
 
-static const br_measure_options quick = {.max_time_s = 1e-5};
 static br_error error;
 
-static bitroof_status measure(bitroof_context *context, br_layer_case layer,
-                              br_layer_outcome outcomes[2])
+typedef struct outcome {
+    br_timing spans[BR_SPAN_COUNT];
+    br_cost cost;
+    double sqnr_db;
+} outcome;
+
+/* In bf16, and in the layer's recipe. */
+static bitroof_status measure(bitroof_context *context, br_layer_case layer, outcome outcomes[2])
 {
     static br_random random;
     if (!random.seed)
         br_seed_random(&random, 1);
-    const br_layer_run runs[] = {{context, BR_HOT, &br_recipes[BR_RECIPE_BF16], false},
-                                 {context, BR_HOT, layer.recipe, false}};
-    const br_layer_group group = {br_simplest_layer_case(layer), runs, 2, &quick};
-    return br_measure_layers(&group, &random, outcomes, &error);
+    br_device device = {.context = context};
+    const br_rig rig = {.setting_count = 1,
+                        .settings = {{&device, BR_HOT}},
+                        .options = {.max_time_s = 1e-5},
+                        .random = &random,
+                        .error = &error};
+    const int recipes[] = {BR_RECIPE_BF16, (int)(layer.recipe - br_recipes)};
+    br_layer_list list = {.layers = &layer};
+    g_auto(br_step) only = {&br_layer_workload, &list, &rig, .variants = recipes, .variant_count = 2};
+    BR_TRY(br_measure_step(&only));
+    for (int i = 0; i < 2; i++) {
+        assert_true(only.cases[i].timing.verified);
+        outcomes[i] = (outcome){.cost = only.cases[i].cost, .sqnr_db = only.cases[i].sqnr_db};
+        memcpy(outcomes[i].spans, br_spans_of(&only.cases[i]), sizeof outcomes[i].spans);
+    }
+    return BITROOF_OK;
 }
 
 static void assert_measures(bitroof_context *context, br_layer_case layer)
 {
-    br_layer_outcome outcomes[2];
+    outcome outcomes[2];
     if (br_check_layer_case(&layer, &error) != BITROOF_OK ||
         br_check_recipe_device(layer.recipe, &context->device, &error) != BITROOF_OK)
         return;
@@ -108,7 +125,7 @@ static bitroof_status count_two_ways(bitroof_context *context, const br_two_way_
 }
 
 static bitroof_status measure_with(const br_backend *backend, br_layer_case layer,
-                                   br_layer_outcome outcomes[2])
+                                   outcome outcomes[2])
 {
     bitroof_context *context = REFERENCE->context;
     layer.shape = (br_shape){5, 40, 7};
@@ -130,7 +147,7 @@ static void spans_do_what_they_say(void **state)
     counting.quantize_produced = count_fused;
     counting.quantize = count_cast;
     counting.quantize_two_ways = count_two_ways;
-    br_layer_outcome fused[2], unfused[2];
+    outcome fused[2], unfused[2];
     br_layer_case layer = {.before = BR_RMSNORM, .after = BR_RESIDUAL};
     assert_int_equal(measure_with(&counting, layer, fused), BITROOF_OK);
     assert_true(calls.fused > 0 && calls.backward == 0);
@@ -240,7 +257,7 @@ static void wrong_layers_are_caught(void **state)
     broken[1].produce = forget_the_mean;
     broken[2].quantize_produced = skip_the_producer;
     for (int i = 0; i < BR_COUNT(broken); i++) {
-        br_layer_outcome outcomes[2];
+        outcome outcomes[2];
         const br_layer_case layer = {.mode = i == 1 ? BR_TRAINING : BR_INFERENCE,
                                      .before = BR_LAYERNORM,
                                      .after = BR_SIGMOID,
@@ -269,7 +286,7 @@ static void impossible_cases_are_refused(void **state)
         assert_non_null(strstr(error.message, cases[i].message));
     }
     for (br_mode mode = 0; mode < BR_MODE_COUNT; mode++) {
-        br_layer_outcome outcomes[2];
+        outcome outcomes[2];
         const br_layer_case huge = {.shape = {INT32_MAX, INT32_MAX, INT32_MAX},
                                     .mode = mode,
                                     .recipe = &br_recipes[BR_RECIPE_ROWWISE],

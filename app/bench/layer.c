@@ -1,31 +1,27 @@
-#include "bench/layer_job.h"
-
-#include <stdlib.h>
+#include "bench/layer.h"
 
 static const br_layer_method *const methods[BR_MODE_COUNT] = {
     [BR_INFERENCE] = &br_inference_method, [BR_TRAINING] = &br_training_method};
 
-static bitroof_status check_neighbours(const br_layer_case *layer, br_error *error)
-{
-    if (layer->before == BR_RESIDUAL)
-        return br_invalid(error, "residual needs to come after the layer");
-    if (layer->after == BR_SILU_MUL || layer->after == BR_LAYERNORM || layer->after == BR_RMSNORM)
-        return br_invalid(error, "%s needs to come before the layer",
-                          br_neighbour_names[layer->after]);
-    return BITROOF_OK;
-}
-
 bitroof_status br_check_layer_case(const br_layer_case *layer, br_error *error)
 {
     const br_recipe *recipe = layer->recipe;
+    const br_shape shape = layer->shape;
+    const int64_t block = br_recipe_block(recipe);
     if (recipe->out_format != BITROOF_BF16)
         return br_invalid(error, "%s needs another baseline than bf16", recipe->name);
     if (!recipe->has_mode[layer->mode])
         return br_invalid(error, "%s needs another mode than %s", recipe->name,
                           br_mode_names[layer->mode]);
-    BR_TRY(check_neighbours(layer, error));
-    return layer->mode == BR_TRAINING ? br_check_training_case(layer, error)
-                                      : br_check_recipe_depth(recipe, layer->shape.k, error);
+    if (layer->before == BR_RESIDUAL)
+        return br_invalid(error, "residual needs to come after the layer");
+    if (layer->after == BR_SILU_MUL || layer->after == BR_LAYERNORM || layer->after == BR_RMSNORM)
+        return br_invalid(error, "%s needs to come before the layer",
+                          br_neighbour_names[layer->after]);
+    if (layer->mode == BR_TRAINING && (shape.m % block || shape.k % block || shape.n % block))
+        return br_invalid(error, "%s needs M, K and N to be multiples of %d in training",
+                          recipe->name, (int)block);
+    return br_check_recipe_depth(recipe, shape.k, error);
 }
 
 /* The training linear casts its own x, even one that it shares. */
@@ -56,37 +52,54 @@ const char *br_layer_note(const br_layer_case *layer, bool on_gpu)
     return NULL;
 }
 
-bool br_layer_span_cost(const br_layer_group *group, int run, br_span span, br_cost *cost)
+static br_layer_case layer_of(const br_step *step)
 {
-    return methods[group->layer.mode]->span_cost(group, run, span, cost);
+    const br_layer_list *list = step->user;
+    return br_simplest_layer_case(list->layers[step->subject]);
 }
 
-int64_t br_layer_bytes(const br_layer_group *group)
+static char *name_step(const br_step *step)
 {
-    return br_size_sum(br_layer_job_bytes(&group->layer), methods[group->layer.mode]->bytes(group));
+    return br_name_shape(layer_of(step).shape);
 }
 
-/* The last run has the best instruction set and the most threads, as the flags are usually given.
- */
-bitroof_status br_measure_layers(const br_layer_group *group, const br_random *random,
-                                 br_layer_outcome *outcomes, br_error *error)
+/* A job without a context only counts. Spans are timed in pairs, and the rotating copies of one pair
+ * are gone before those of the next are made. */
+static void lay_out(br_step *step)
 {
-    bitroof_context *builder = group->runs[group->count - 1].context;
-    BR_TRY(br_check_memory(builder, br_layer_bytes(group), error));
-    br_layer_job *job = calloc(1, sizeof *job);
-    if (!job)
-        return br_no_memory(error);
-    job->group = group;
-    job->builder = builder;
-    job->random = *random;
-    bitroof_status status = br_open_layer_job(job);
-    if (status == BITROOF_OK)
-        status = methods[group->layer.mode]->measure(job, outcomes, error);
-    else
-        *error = *br_error_of(builder);
-    for (int run = 0; run < group->count; run++)
-        br_layer_span_cost(group, run, BR_SPAN_WHOLE, &outcomes[run].cost);
-    br_close_layer_job(job);
-    free(job);
-    return status;
+    g_auto(br_layer_job) job = {step, .layer = layer_of(step)};
+    br_open_layer_job(&job);
+    methods[job.layer.mode]->lay_out(&job);
+    int64_t rotating[BR_SPAN_COUNT / 2] = {0};
+    for (int i = 0; i < step->count; i++) {
+        for (br_span span = 0; span < BR_SPAN_COUNT; span++) {
+            const br_layer_call *call = &job.calls[i][span];
+            if (!call->is_timed)
+                continue;
+            rotating[span / 2] = br_size_sum(
+                rotating[span / 2], br_measure_bytes(&call->candidate, 1, &step->rig->options));
+            step->seconds += br_seconds_to_measure(step->rig, step->cases[i].setting, &call->cost);
+        }
+    }
+    br_count_memory(&step->memory, job.memory.bytes);
+    br_count_memory(&step->memory, br_max(rotating[0], rotating[1]));
 }
+
+static bitroof_status measure(br_step *step)
+{
+    br_error *error = step->rig->error;
+    BR_TRY(br_check_memory(step->builder, step->memory.bytes, error));
+    g_auto(br_layer_job) job = {step, layer_of(step), .memory.context = step->builder};
+    br_open_layer_job(&job);
+    methods[job.layer.mode]->lay_out(&job);
+    BR_TRY(br_take_error(step->builder, br_fill_layer_job(&job), error));
+    BR_TRY(methods[job.layer.mode]->measure(&job));
+    for (br_case *each = step->cases; each < step->cases + step->count; each++)
+        each->timing = br_spans_of(each)[BR_SPAN_WHOLE];
+    return BITROOF_OK;
+}
+
+const br_workload br_layer_workload = {.case_bytes = sizeof(br_timing[BR_SPAN_COUNT]),
+                                       .name = name_step,
+                                       .lay_out = lay_out,
+                                       .measure = measure};

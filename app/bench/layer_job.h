@@ -1,11 +1,12 @@
-/* What the layer workload's two modes share: the bf16 tensors, and the neighbours' passes. */
+/* One step of the layer workload while it is planned or measured: its bf16 tensors, the passes of
+ * its neighbours, and the calls that are timed. Inference and training each lay out their own
+ * calls. */
 #ifndef BR_BENCH_LAYER_JOB_H
 #define BR_BENCH_LAYER_JOB_H
 
-#include "bench/layer.h"
-#include "core/backend.h"
-
-#include <bitroof/quantize.h>
+#include "bench/gemm_case.h"
+#include "bench/workload.h"
+#include "catalog/layer_case.h"
 
 /*   x = before(in, other)      y = x * transpose(w)      z = after(y, residual)
  *
@@ -27,35 +28,89 @@ typedef enum br_layer_tensor {
     BR_LAYER_TENSOR_COUNT
 } br_layer_tensor;
 
-typedef enum br_pass {
+typedef enum br_layer_pass {
     BR_PASS_BEFORE,
     BR_PASS_AFTER,
     BR_PASS_AFTER_BACKWARD,
     BR_PASS_BEFORE_BACKWARD
-} br_pass;
+} br_layer_pass;
+
+/* The parts of a layer that are timed. */
+typedef enum br_span {
+    BR_SPAN_GEMM,  /* on operands that are ready. In training, the sum of the three */
+    BR_SPAN_WHOLE, /* from the producer's input to the follower's output; in training, and back */
+    /* From the producer's input to GEMM's x: the producer and the cast, in one call and in two. In
+     * bf16 both are the producer alone. In training, all of a step but its GEMMs. */
+    BR_SPAN_CAST_FUSED,
+    BR_SPAN_CAST_UNFUSED,
+    BR_SPAN_COUNT
+} br_span;
+
+/* What one case runs for one span. It is the `user` of its candidate. */
+typedef struct br_layer_call {
+    struct br_layer_job *job;
+    const br_recipe *recipe;
+    bitroof_context *context;
+    bool fast_accum;
+    bool is_timed;
+    bool fuses; /* a cast joins the neighbour that computes its input */
+    br_candidate candidate;
+    br_cost cost;
+
+    br_timing timing;
+    br_step_parts parts; /* in training */
+    double sqnr_db;      /* of y */
+
+    /* In inference, the call does some of these, in this order. */
+    bool produces, casts, multiplies, follows;
+    br_gemm_case gemm;
+
+    /* In training, it is a whole step. */
+    bitroof_linear *linear;
+    br_production deferred[BR_SCALERS];
+} br_layer_call;
 
 typedef struct br_layer_job {
-    const br_layer_group *group;
-    bitroof_context *builder;
-    void *tensors[BR_LAYER_TENSOR_COUNT]; /* all runs share them */
+    br_step *step;
+    br_layer_case layer;     /* in its simplest form. Each case has its own recipe */
+    br_device_memory memory; /* which only counts while the step is planned */
+
+    br_buffer tensors[BR_LAYER_TENSOR_COUNT]; /* as the whole layer uses them. All calls share them */
     void *norm_weight, *norm_bias;
-    uint16_t *on_host[BR_LAYER_DY + 1]; /* x and dy, where a neighbour computes them */
-    br_random random;                   /* gives those too */
+    br_layer_call (*calls)[BR_SPAN_COUNT]; /* of each case */
+
+    /* The checks get the inputs from here, also x and dy where a neighbour computes them. */
+    br_random *random;
+    uint16_t *on_host[BR_LAYER_DY + 1];
 } br_layer_job;
 
 /* How one mode is measured. */
 typedef struct br_layer_method {
-    bool (*span_cost)(const br_layer_group *, int run, br_span, br_cost *);
-    int64_t (*bytes)(const br_layer_group *); /* beyond the job's */
-    bitroof_status (*measure)(br_layer_job *, br_layer_outcome *, br_error *);
+    /* Gives the calls their work and their buffers, and each case its cost. */
+    void (*lay_out)(br_layer_job *job);
+    /* Gives each case its SQNR, and in its state a br_timing for each span. */
+    bitroof_status (*measure)(br_layer_job *job);
 } br_layer_method;
 
 extern const br_layer_method br_inference_method, br_training_method;
 
-bitroof_status br_check_training_case(const br_layer_case *layer, br_error *error);
+/* Takes the tensors from the job's memory, and makes calls that have no work yet. */
+void br_open_layer_job(br_layer_job *job);
+void br_close_layer_job(br_layer_job *job);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_layer_job, br_close_layer_job)
 
-/* Whether the case has work to do in the pass. */
-bool br_has_pass(const br_layer_case *layer, br_pass pass);
+/* Fills the inputs, and computes x. The step's builder gets the message of a failure. */
+bitroof_status br_fill_layer_job(br_layer_job *job);
+
+/* Checks and times the calls of two spans, `first` and the next, in turns. */
+bitroof_status br_time_calls(br_layer_job *job, br_span first);
+
+/* `buffers` start with the tensors, and are NULL for a matrix without an address. */
+bitroof_matrix br_layer_matrix(const br_layer_job *job, br_layer_tensor tensor,
+                               void *const *buffers);
+
+/* Whether the layer has work to do in the pass. */
+bool br_has_pass(const br_layer_case *layer, br_layer_pass pass);
 
 /* Whether a neighbour computes a tensor that is then cast, so that the two can join. */
 static inline bool br_can_fuse(const br_layer_case *layer)
@@ -63,37 +118,22 @@ static inline bool br_can_fuse(const br_layer_case *layer)
     return br_has_pass(layer, BR_PASS_BEFORE) || br_has_pass(layer, BR_PASS_AFTER_BACKWARD);
 }
 
-/* A whole call's use of the tensor, without its address. Empty where the case lacks it. */
-br_buffer br_layer_buffer(const br_layer_case *layer, br_layer_tensor tensor);
+/* The layer must have the pass. */
+br_production br_production_of(const br_layer_job *job, br_layer_pass pass, void *const *buffers);
 
-bitroof_matrix br_layer_matrix(const br_layer_case *layer, br_layer_tensor tensor,
-                               void *const *tensors);
-
-int64_t br_layer_job_bytes(const br_layer_case *layer);
-
-/* Fills the inputs, and x. On failure, sets the builder's message. Close the job in either case. */
-bitroof_status br_open_layer_job(br_layer_job *job);
-void br_close_layer_job(br_layer_job *job);
-
-/* The case must have the pass. */
-br_production br_production_of(const br_layer_job *job, br_pass pass, void *const *tensors);
-
-/* Each does nothing where the case lacks the pass. The check also brings a computed dy to the
- * host, for the linear's check. */
-bitroof_status br_run_pass(bitroof_context *context, const br_layer_job *job, br_pass pass,
-                           void *const *tensors);
-bitroof_status br_check_pass(bitroof_context *context, br_layer_job *job, br_pass pass,
-                             void *const *tensors);
+/* Each does nothing where the layer lacks the pass. */
+bitroof_status br_run_pass(const br_layer_call *call, br_layer_pass pass, void *const *buffers);
+bitroof_status br_check_pass(const br_layer_call *call, br_layer_pass pass, void *const *buffers);
 
 /* BR_PASS_BEFORE and the cast of x in one call. */
-bitroof_status br_quantize_before(bitroof_context *context, const br_layer_job *job,
-                                  void *const *tensors, const bitroof_matrix *x,
-                                  bitroof_quantize_options options);
+bitroof_status br_quantize_before(const br_layer_call *call, void *const *buffers,
+                                  const bitroof_matrix *x, bitroof_quantize_options options);
 
 /* Adds to the message of a wrong result whose it is. */
-bitroof_status br_blame_run(const br_layer_run *run, bitroof_status status);
+bitroof_status br_blame_call(const br_layer_call *call, bitroof_status status);
 
-/* Inputs are read once, and the buffers in the mask `results` are written once. */
-br_cost br_with_traffic(br_cost cost, const br_candidate *candidate, unsigned results);
+/* The work of `cost`, with the call's own traffic. Inputs are read once, and the outputs in the
+ * mask `results` are written once. */
+void br_cost_call(br_layer_call *call, br_cost cost, unsigned results);
 
 #endif

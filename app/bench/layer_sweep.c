@@ -2,60 +2,6 @@
 
 #include <inttypes.h>
 
-static br_layer_group group_of(const br_step *step)
-{
-    const br_layer_list *list = step->user;
-    br_layer_run *runs = g_new(br_layer_run, step->count);
-    for (int i = 0; i < step->count; i++) {
-        const br_case *each = &step->cases[i];
-        const br_recipe *recipe = &br_recipes[each->variant];
-        runs[i] = (br_layer_run){each->context, each->setting->cache, recipe,
-                                 br_accumulates_fast(step->rig, recipe)};
-    }
-    return (br_layer_group){br_simplest_layer_case(list->layers[step->subject]), runs, step->count,
-                            &step->rig->options};
-}
-
-static char *name_step(const br_step *step)
-{
-    const br_layer_list *list = step->user;
-    return br_name_shape(list->layers[step->subject].shape);
-}
-
-static void lay_out(br_step *step)
-{
-    const br_layer_group group = group_of(step);
-    br_count_memory(&step->memory, br_layer_bytes(&group));
-    for (int i = 0; i < step->count; i++) {
-        br_cost cost;
-        br_layer_span_cost(&group, i, BR_SPAN_WHOLE, &step->cases[i].cost);
-        for (br_span span = 0; span < BR_SPAN_COUNT; span++)
-            if (br_layer_span_cost(&group, i, span, &cost))
-                step->seconds += br_seconds_to_measure(step->rig, step->cases[i].setting, &cost);
-    }
-    g_free((void *)group.runs);
-}
-
-static bitroof_status measure(br_step *step)
-{
-    const br_layer_group group = group_of(step);
-    g_autofree br_layer_outcome *outcomes = g_new0(br_layer_outcome, step->count);
-    const bitroof_status status =
-        br_measure_layers(&group, step->rig->random, outcomes, step->rig->error);
-    for (int i = 0; i < step->count; i++) {
-        memcpy(step->cases[i].state, outcomes[i].spans, sizeof outcomes[i].spans);
-        step->cases[i].timing = outcomes[i].spans[BR_SPAN_WHOLE];
-        step->cases[i].sqnr_db = outcomes[i].sqnr_db;
-    }
-    g_free((void *)group.runs);
-    return status;
-}
-
-const br_workload br_layer_workload = {.case_bytes = sizeof(br_timing[BR_SPAN_COUNT]),
-                                       .name = name_step,
-                                       .lay_out = lay_out,
-                                       .measure = measure};
-
 int64_t br_list_layer_row(br_sweep *sweep, int64_t index, const br_recipe *recipe, int64_t item,
                           int setting)
 {

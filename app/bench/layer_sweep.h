@@ -6,21 +6,6 @@
 #include "bench/layer.h"
 #include "bench/sweep.h"
 
-/* The `user` of a sweep or a step of br_layer_workload. */
-typedef struct br_layer_list {
-    const br_layer_case
-        *layers; /* a step's subject is an index of these, whose recipe it ignores */
-    void *user;
-} br_layer_list;
-
-/* A variant is an index of br_recipes. A case's timing and cost are those of the whole layer. */
-extern const br_workload br_layer_workload;
-
-static inline const br_timing *br_spans_of(const br_case *measured)
-{
-    return measured->state;
-}
-
 /* Lists a row for a layer of the sweep's br_layer_list, in a recipe of its own. The row has no step
  * where br_check_layer_case refuses that. Returns the step. */
 int64_t br_list_layer_row(br_sweep *sweep, int64_t index, const br_recipe *recipe, int64_t item,

@@ -2,8 +2,8 @@
 
 #include "bench/check.h"
 
+#include <glib.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { SAMPLED_ROWS = 8 };
 enum { IN, OTHER, WEIGHT, BIAS, GRADIENT, OUT, OTHER_OUT, VIEW_COUNT };
@@ -131,31 +131,22 @@ static bitroof_status compare_row(br_error *error, const checker *c, const char 
     return BITROOF_OK;
 }
 
-static bitroof_status check_rows(bitroof_context *context, checker *c, const char *name)
-{
-    const int64_t rows = c->job->in.rows, samples = br_min(rows, SAMPLED_ROWS);
-    for (int64_t i = 0; i < samples; i++) {
-        const int64_t row = br_even_sample(i, samples, rows);
-        BR_TRY(fetch_row(context, c, row));
-        if (br_is_norm(c->job->operation))
-            find_moments(c);
-        BR_TRY(compare_row(br_error_of(context), c, name, row));
-    }
-    return BITROOF_OK;
-}
-
 bitroof_status br_check_production(bitroof_context *context, const char *name,
                                    const br_production *job)
 {
     BR_TRY(br_check_written(context, name, &job->out));
     if (job->other_out.data)
         BR_TRY(br_check_written(context, name, &job->other_out));
-    checker c = {.job = job,
-                 .columns = calloc((size_t)job->in.cols, sizeof *c.columns),
-                 .raw = calloc((size_t)job->in.cols, sizeof(float))};
-    const bitroof_status status =
-        c.columns && c.raw ? check_rows(context, &c, name) : br_no_memory(br_error_of(context));
-    free(c.columns);
-    free(c.raw);
-    return status;
+    g_autofree void *columns = g_new(double, job->in.cols * VIEW_COUNT);
+    g_autofree float *raw = g_new(float, job->in.cols);
+    checker c = {.job = job, .columns = columns, .raw = raw};
+    const int64_t rows = job->in.rows, samples = br_min(rows, SAMPLED_ROWS);
+    for (int64_t i = 0; i < samples; i++) {
+        const int64_t row = br_even_sample(i, samples, rows);
+        BR_TRY(fetch_row(context, &c, row));
+        if (br_is_norm(job->operation))
+            find_moments(&c);
+        BR_TRY(compare_row(br_error_of(context), &c, name, row));
+    }
+    return BITROOF_OK;
 }

@@ -3,7 +3,6 @@
 #ifndef BR_BENCH_PRODUCER_CHECK_H
 #define BR_BENCH_PRODUCER_CHECK_H
 
-#include "core/backend.h"
 #include "private.h"
 
 /* The views have contiguous rows, on the context's device. Fails unless every output is finite, and

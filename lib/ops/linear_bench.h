@@ -44,6 +44,9 @@ bitroof_status br_forward_lending(bitroof_linear *layer, void *saved, int64_t sa
 /* The tensor is not computed yet, and the layer's cast of it does that too. */
 void br_defer_production(bitroof_linear *layer, int tensor, const br_production *production);
 
+/* A neighbour's backward pass, which the public API lacks. The production is not validated. */
+bitroof_status br_produce_gradient(bitroof_context *context, const br_production *production);
+
 void br_release_workspace(bitroof_context *context);
 
 #endif

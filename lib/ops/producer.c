@@ -1,5 +1,6 @@
 #include "ops/producer.h"
 
+#include "ops/linear_bench.h"
 #include "ops/validate.h"
 
 #include <inttypes.h>
@@ -51,6 +52,12 @@ bitroof_status br_check_can_produce(bitroof_context *context)
         return BITROOF_OK;
     return br_fail(&context->error, BITROOF_UNSUPPORTED, "producer: %s has no kernels for one",
                    context->device.name);
+}
+
+bitroof_status br_produce_gradient(bitroof_context *context, const br_production *production)
+{
+    BR_TRY(br_check_can_produce(context));
+    return context->backend->produce(context, production, NULL);
 }
 
 bitroof_status br_check_producer(bitroof_context *context, const bitroof_producer *producer,
