@@ -26,7 +26,8 @@ static bitroof_status measure(bitroof_context *context, br_layer_case layer, out
                         .error = &error};
     const int recipes[] = {BR_RECIPE_BF16, (int)(layer.recipe - br_recipes)};
     br_layer_list list = {.layers = &layer};
-    g_auto(br_step) only = {&br_layer_workload, &list, &rig, .variants = recipes, .variant_count = 2};
+    g_auto(br_step)
+        only = {&br_layer_workload, &list, &rig, .variants = recipes, .variant_count = 2};
     BR_TRY(br_measure_step(&only));
     for (int i = 0; i < 2; i++) {
         assert_true(only.cases[i].timing.verified);

@@ -63,8 +63,8 @@ static char *name_step(const br_step *step)
     return br_name_shape(layer_of(step).shape);
 }
 
-/* A job without a context only counts. Spans are timed in pairs, and the rotating copies of one pair
- * are gone before those of the next are made. */
+/* A job without a context only counts. Spans are timed in pairs, and the rotating copies of one
+ * pair are gone before those of the next are made. */
 static void lay_out(br_step *step)
 {
     g_auto(br_layer_job) job = {step, .layer = layer_of(step)};

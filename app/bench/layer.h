@@ -1,5 +1,5 @@
-/* The layer workload: one linear layer between its neighbours. A step is one layer, and its variants
- * are indices of br_recipes. */
+/* The layer workload: one linear layer between its neighbours. A step is one layer, and its
+ * variants are indices of br_recipes. */
 #ifndef BR_BENCH_LAYER_H
 #define BR_BENCH_LAYER_H
 
@@ -7,8 +7,9 @@
 
 /* The `user` of the workload. */
 typedef struct br_layer_list {
-    const br_layer_case *layers; /* a step's subject is an index of these, whose recipe it ignores */
-    void *user;                  /* for whoever adds a `put_row` */
+    const br_layer_case
+        *layers; /* a step's subject is an index of these, whose recipe it ignores */
+    void *user;  /* for whoever adds a `put_row` */
 } br_layer_list;
 
 /* It makes no rows. A case's timing and cost are those of the whole layer. */

@@ -173,7 +173,8 @@ static bitroof_status measure(br_layer_job *job)
     const br_step *step = job->step;
     for (int i = 0; i < step->count; i++)
         if (owner_of_parts(job->calls[i]) == job->calls[i])
-            BR_TRY(br_take_error(step->builder, quantize_operands(job->calls[i]), step->rig->error));
+            BR_TRY(
+                br_take_error(step->builder, quantize_operands(job->calls[i]), step->rig->error));
     BR_TRY(br_time_calls(job, BR_SPAN_GEMM));
     BR_TRY(br_time_calls(job, BR_SPAN_CAST_FUSED));
     for (int i = 0; i < step->count; i++) {

@@ -235,7 +235,8 @@ bitroof_status br_fill_layer_job(br_layer_job *job)
     }
     if (!br_has_pass(&job->layer, BR_PASS_BEFORE))
         return BITROOF_OK;
-    BR_TRY(br_fill_random(context, job->random, NORM_WEIGHT_TENSOR, job->norm_weight, BITROOF_BF16, k));
+    BR_TRY(br_fill_random(context, job->random, NORM_WEIGHT_TENSOR, job->norm_weight, BITROOF_BF16,
+                          k));
     BR_TRY(br_fill_random(context, job->random, NORM_BIAS_TENSOR, job->norm_bias, BITROOF_BF16, k));
     const br_layer_call builder = {job, .context = context};
     BR_TRY(br_run_pass(&builder, BR_PASS_BEFORE, buffers));

@@ -1,5 +1,6 @@
 /* Training: a case's call for BR_SPAN_CAST_UNFUSED is a whole step, whose parts are timed in their
- * places. Where a cast can join a neighbour, that for BR_SPAN_CAST_FUSED is a step in which it does.
+ * places. Where a cast can join a neighbour, that for BR_SPAN_CAST_FUSED is a step in which it
+ * does.
  */
 #include "bench/layer_job.h"
 #include "bench/linear.h"

@@ -137,7 +137,7 @@ bitroof_status br_check_production(bitroof_context *context, const char *name,
     BR_TRY(br_check_written(context, name, &job->out));
     if (job->other_out.data)
         BR_TRY(br_check_written(context, name, &job->other_out));
-    g_autofree void *columns = g_new(double, job->in.cols * VIEW_COUNT);
+    g_autofree void *columns = g_new(double, job->in.cols *VIEW_COUNT);
     g_autofree float *raw = g_new(float, job->in.cols);
     checker c = {.job = job, .columns = columns, .raw = raw};
     const int64_t rows = job->in.rows, samples = br_min(rows, SAMPLED_ROWS);

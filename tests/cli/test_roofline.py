@@ -92,6 +92,33 @@ class Measurements(CommandTest):
             self.assert_close(row["b_fp8_e2e_spdp"], row["b_bf16_e2e_s"] / row["b_fp8_e2e_s"])
             self.assert_close(row["rb_fp8_gemm_ratio"], row["r_fp8_gemm_s"] / row["b_fp8_gemm_s"])
 
+    def test_a_file_without_outcomes_gets_them(self):
+        report = self.report("roofline", *SMALL, "--measure", *QUICK)
+        (row,) = report["results"]
+        self.assertIn(row.pop("outcome"), ("pays", "loses", "even", "noisy"))
+        keys = ("b_fp8_e2e_spdp_lo", "b_fp8_e2e_spdp", "b_fp8_e2e_spdp_hi")
+        for speedups, outcome, words in [
+            ((1.01, 1.06, 1.1), "pays", "pays"),
+            ((0.9, 0.94, 0.99), "loses", "loses"),
+            ((1.03, 1.04, 1.05), "even", "makes no difference"),
+            ((0.99, 1.5, 2), "noisy", "is lost in the noise"),
+            ((0.2, 0.5, 1.01), "noisy", "is lost in the noise"),
+            ((None, None, None), None, "was not measured in full"),
+        ]:
+            with self.subTest(speedups):
+                row.update(zip(keys, speedups))
+                saved = self.write("saved.json", report)
+                self.assertEqual(self.rows("report", saved)[0].get("outcome"), outcome)
+                self.assertIn(f"As measured, rowwise {words} for", self.text("report", saved))
+
+    def test_merged_shards_give_their_totals_an_outcome(self):
+        for shard in (0, 1):
+            words = ("--M", "1", "--shard", f"{shard}/2", "--output", f"{shard}.json")
+            (total,) = self.report(*self.measure_model(), *words)["summary"]
+            self.assertIsNone(total["outcome"])
+        (total,) = self.report("report", "0.json", "1.json")["summary"]
+        self.assertIn(total["outcome"], ("pays", "loses", "even", "noisy"))
+
     def test_equal_shapes_are_measured_once(self):
         rows = self.rows(*self.measure_model(), "--M", "1")
         timed = set(pick(rows, "K", "N", "b_bf16_e2e_s", "b_fp8_gemm_s", "b_fp8_e2e_s"))

@@ -5,11 +5,11 @@
 
 #include "private.h"
 
-/* roofline --measure: the times of a layer or a total. */
+/* `roofline --measure`: the times of a layer or a total. */
 BR_ROW(br_roofline_times, b_bf16_gemm_s, b_fp8_gemm_s, b_bf16_e2e_s, b_fp8_e2e_s, b_bf16_e2e_lo_s,
        b_bf16_e2e_hi_s, b_fp8_e2e_lo_s, b_fp8_e2e_hi_s);
 
-/* roofline --measure: what follows from those times. */
+/* `roofline --measure`: the gain that follows from those times. */
 BR_ROW(br_roofline_gain, b_fp8_e2e_spdp, b_fp8_e2e_spdp_lo, b_fp8_e2e_spdp_hi, rb_bf16_gemm_ratio,
        rb_fp8_gemm_ratio, outcome);
 

@@ -7,64 +7,64 @@
 #include "predict/choice.h"
 #include "report/rows/measured.h"
 
-/* roofline: which layer it is. */
+/* `roofline`: which layer it is. Its row ends with `notes`. */
 BR_ROW(br_roofline_layer, workload, name, count, active_count, active_experts);
 
-/* roofline: the device of a layer or a total. */
+/* `roofline`: the device of a layer or a total. */
 BR_ROW(br_roofline_device, device, isa, threads);
 
-/* roofline --measure: the cache mode of a layer or a total. */
+/* `roofline --measure`: the cache mode of a layer or a total. */
 BR_ROW(br_roofline_cache, cache);
 
-/* roofline: how a layer or a total is run. */
+/* `roofline`: how a layer or a total is run. */
 BR_ROW(br_roofline_recipe, mode, recipe, tp);
 
-/* roofline: a layer's neighbours. */
+/* `roofline`: a layer's neighbours. */
 BR_ROW(br_roofline_neighbours, before, after);
 
-/* roofline --before auto: a layer's input. */
+/* `roofline --before auto`: a layer's input. */
 BR_ROW(br_roofline_input, shares_input);
 
-/* roofline: a layer's shape. */
+/* `roofline`: a layer's shape. */
 BR_ROW(br_roofline_shape, tokens, M, K, N);
 
-/* roofline --op-name: a convolution's own sizes. */
+/* `roofline --op-name`: a convolution's own sizes. */
 BR_ROW(br_roofline_convolution, op_name, batch, in_channels, out_channels, D, H, W, kernel_size,
        stride, padding);
 
-/* roofline: what limits a layer in torchao's model. */
+/* `roofline`: what limits a layer in torchao's model. */
 BR_ROW(br_roofline_bound, bound);
 
-/* roofline: torchao's prediction for a layer or a total. */
+/* `roofline`: torchao's prediction for a layer or a total. */
 BR_ROW(br_roofline_torchao, r_bf16_gemm_s, r_fp8_gemm_s, r_bf16_ovhd_s, r_fp8_ovhd_s,
        r_fp8_gemm_and_ovhd_s, r_fp8_gemm_and_ovhd_spdp);
 
-/* roofline --measure: the time to make a layer's input, and its check. */
+/* `roofline --measure`: the time to make a layer's input, and its check. */
 BR_ROW(br_roofline_details, b_bf16_input_s, b_input_fused_s, b_input_unfused_s, fast_accum,
        verified, sqnr_db);
 
-/* roofline: what is expected of a layer. */
+/* `roofline`: what is expected of a layer. */
 BR_ROW(br_roofline_expected, expected_bf16_s, expected_low_s, expected_speedup, expected_lo,
        expected_hi, expected_cast_fused_s, expected_cast_unfused_s, verdict, reason, break_even_M,
        faster_up_to_M, kernels, constants);
 
-/* roofline: the advice on a layer that has a name. */
+/* `roofline`: the advice on a layer that has a name. */
 BR_ROW(br_roofline_advised, stays_wide, selected);
 
-/* roofline's summary: what is expected of all layers together, at one M. */
+/* The `summary` of `roofline`: what is expected of all layers together, for its `tokens`. */
 BR_ROW(br_roofline_total, reason, expected_bf16_s, expected_low_s, expected_speedup, expected_lo,
        expected_hi, verdict, expected_selective_s, expected_selective_speedup,
        expected_selective_lo, expected_selective_hi, capacity_bytes, weight_bytes_bf16, fits_bf16,
        weight_bytes_low, fits_low, weight_bytes_selective, fits_selective, layers, layers_supported,
        layers_selected);
 
-/* roofline's summary, with --model: the modules that stay in bf16. */
+/* The `summary` of `roofline`, with `--model`: the modules that stay in bf16. */
 BR_ROW(br_roofline_modules, ignore, splits_fused_layer);
 
-/* roofline's summary: its words. */
+/* The `summary` of `roofline`: what a reader should know, and the advice in words. */
 BR_ROW(br_roofline_words, notes, advice);
 
-/* roofline's summary, with several recipes or devices: their order. */
+/* The `summary` of `roofline`, with several recipes or devices: their order. */
 BR_ROW(br_roofline_ranks, rank, overall_rank);
 
 /* What --measure adds to a layer's row. */
