@@ -58,7 +58,7 @@ static double capacity_for_weights(const br_choice *choice)
 
 static double embedding_bytes(const br_question *question)
 {
-    return br_embedding_bytes(&question->model.model, question->model.deployment.ranks);
+    return br_embedding_bytes(&question->chosen.model, question->chosen.deployment.ranks);
 }
 
 /* Where the layers that follow `first` with its token count end. */
@@ -221,7 +221,7 @@ void br_advise(br_choice *choice)
 
 static bool works(const br_choice *choice, br_deployment deployment, int64_t tokens)
 {
-    const br_model *model = &choice->question->model.model;
+    const br_model *model = &choice->question->chosen.model;
     br_layers layers = {0};
     br_error ignored;
     bool runs = br_check_ranks(model, deployment.ranks, &ignored) == BITROOF_OK &&
@@ -239,7 +239,7 @@ static bool works(const br_choice *choice, br_deployment deployment, int64_t tok
 int64_t br_find_working_ranks(const br_choice *choice, int64_t tokens)
 {
     enum { MOST_RANKS = 256 };
-    const br_chosen_model *chosen = &choice->question->model;
+    const br_chosen_model *chosen = &choice->question->chosen;
     br_deployment deployment = chosen->deployment;
     const int64_t asked = br_min(deployment.ranks, MOST_RANKS);
     for (int64_t step = 1; chosen->model.block_count && step < MOST_RANKS; step++) {

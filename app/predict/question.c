@@ -127,7 +127,7 @@ bitroof_status br_choose_layers(br_shape_options shapes, bool measures_on_cpu,
     br_layers *layers = &question->layers;
     shapes.with_inputs = question->follows_model;
     BR_TRY(br_select_model_layers(&shapes, &defaults[question->mode][measures_on_cpu], layers,
-                                  &question->model, error));
+                                  &question->chosen, error));
     const char *label = br_shapes_label(&shapes);
     question->label = convolution->axes ? "Convolutions" : label ? label : "Linear layers";
 

@@ -34,7 +34,7 @@ typedef struct br_question {
 
     const char *label; /* of all layers, for a title */
     br_layers layers;
-    br_chosen_model model;
+    br_chosen_model chosen;
     bool has_totals; /* and then the layers of each token count are together */
     br_tie *ties;    /* NULL where the layers are no model's, and so get no advice */
 } br_question;

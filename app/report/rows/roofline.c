@@ -12,7 +12,7 @@ static void put_choice(br_table *table, const br_choice *choice)
     if (choice->cache)
         br_put_row(table, br_roofline_cache, choice->cache);
     br_put_row(table, br_roofline_recipe, br_mode_names[choice->question->mode],
-               choice->recipe->name, choice->question->model.deployment.ranks);
+               choice->recipe->name, choice->question->chosen.deployment.ranks);
 }
 
 static void put_torchao(br_table *table, const br_prediction *torchao)
@@ -28,8 +28,8 @@ static void put_torchao(br_table *table, const br_prediction *torchao)
 /* What was assumed of the model and the device, which holds for every row. */
 static void note_caveats(br_notes *notes, const br_choice *choice)
 {
-    if (choice->question->model.model.caveats.text[0])
-        br_add_note(notes, "%s", choice->question->model.model.caveats.text);
+    if (choice->question->chosen.model.caveats.text[0])
+        br_add_note(notes, "%s", choice->question->chosen.model.caveats.text);
     if (choice->device->context && choice->device->preset)
         br_add_note(notes, "predicted as the preset %s", choice->device->preset->id);
 }
@@ -83,9 +83,10 @@ static char *workload_of(const br_choice *choice, const br_layer *layer, const b
 {
     const br_question *question = choice->question;
     const br_convolution *convolution = &question->convolution;
-    const int64_t ranks = question->model.deployment.ranks;
-    GString *text = g_string_sized_new(128);
-    g_string_append_printf(text, "roofline %s %s", br_mode_names[gemm->mode], gemm->recipe->name);
+    const int64_t ranks = question->chosen.deployment.ranks;
+    GString *text = g_string_append(g_string_sized_new(128), "roofline ");
+    g_string_append(text, br_mode_names[gemm->mode]);
+    g_string_append(g_string_append_c(text, ' '), gemm->recipe->name);
     add_name(text, "name", name_of(layer));
     add_size(text, "tokens", layer->tokens == layer->shape.m ? 0 : layer->tokens);
     g_string_append_printf(text, " M=%" PRId64 " K=%" PRId64 " N=%" PRId64, layer->shape.m,
@@ -197,7 +198,7 @@ static void put_modules(br_table *table, const br_choice *choice, const br_total
 {
     const br_layer *layers = choice->question->layers.items;
     g_autoptr(GString) ignore = g_string_new("");
-    if (choice->question->model.model.multimodal)
+    if (choice->question->chosen.model.multimodal)
         g_string_append(ignore, "re:.*(visual|vision|audio|projector|connector).*");
     const char *last = "";
     bool splits = false;

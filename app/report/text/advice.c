@@ -139,7 +139,7 @@ static void say_what_to_convert(GString *text, const br_choice *choice)
         g_string_append_printf(text, "Convert %s to %s, and leave the rest in bf16.", those,
                                recipe);
     say_the_gain(text, choice);
-    if (question->model.model.uses_conv1d)
+    if (question->chosen.model.uses_conv1d)
         g_string_append(text, " Transformers builds these layers as Conv1D, which llm-compressor "
                               "and torchao pass over, so replace them with nn.Linear first.");
 }

@@ -86,7 +86,9 @@ static bool next_choice(const br_report *report, choice *c)
 static bool find_best(const br_report *report, choice *best)
 {
     *best = (choice){0};
-    while (!br_is_measured(&report->results) && next_choice(report, best))
+    if (br_is_measured(&report->results) || !br_get(&report->summary, 0, overall_rank))
+        return false;
+    while (next_choice(report, best))
         if (br_get_shared(best->totals, overall_rank) == 1)
             return true;
     return false;
