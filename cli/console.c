@@ -89,5 +89,6 @@ static void add_caveat(const char *line)
 void br_open_console(br_report *report)
 {
     open_report = report;
-    br_use_console(&(br_console){tell, add_caveat, show_progress, catch_interrupts, keep_going});
+    br_use_console(&(br_console){tell, add_caveat, show_progress, br_clear_progress,
+                                 catch_interrupts, keep_going});
 }

@@ -9,6 +9,7 @@
 #include "catalog/formats.h"
 #include "catalog/shapes.h"
 #include "checkpoint/convert.h"
+#include "embeddings/options.h"
 #include "predict/devices.h"
 #include "predict/question.h"
 #include "report/compare.h"
@@ -24,6 +25,7 @@ typedef struct br_options {
     br_training_options training;
     br_matrix_options matrices;
     br_conversion_options conversion;
+    br_tbe_options tbe;
 
     br_compare_options compare;
     br_output_options output;

@@ -1,6 +1,7 @@
 #include "private.h"
 
 #include "core/backend.h"
+#include "cpu/system.h"
 
 const br_device_info *br_device_of(const bitroof_context *context)
 {
@@ -35,4 +36,14 @@ bitroof_status br_device_copy(bitroof_context *context, void *to, const void *fr
 bitroof_status br_device_fill(bitroof_context *context, void *to, int byte, int64_t bytes)
 {
     return context->backend->fill(context, to, byte, bytes);
+}
+
+bitroof_status br_device_time(bitroof_context *context, br_work *work, void *user, double *seconds)
+{
+    return context->backend->time(context, work, user, seconds);
+}
+
+int64_t br_host_available_bytes(void)
+{
+    return br_available_memory("");
 }

@@ -3,13 +3,17 @@
 #ifndef BR_PRIVATE_H
 #define BR_PRIVATE_H
 
+#include "core/clock.h"
 #include "core/format.h"
 #include "core/fused.h"
 #include "core/product.h"
 #include "core/random_bits.h"
+#include "measure/cache.h"
 #include "measure/parts.h"
 #include "ops/linear_bench.h"
+#include "ops/location.h"
 #include "ops/recipe.h"
+#include "ops/tables_bench.h"
 #include "results/characters.h"
 #include "results/keys.h"
 #include "results/output_file.h"
@@ -31,5 +35,11 @@ void br_device_release(bitroof_context *context, void *memory);
 /* Either side may be a host pointer. Waits for earlier work, and for the copy. */
 bitroof_status br_device_copy(bitroof_context *context, void *to, const void *from, int64_t bytes);
 bitroof_status br_device_fill(bitroof_context *context, void *to, int byte, int64_t bytes);
+
+/* How long the device takes over the operations that `work` issues. They must have run before. */
+bitroof_status br_device_time(bitroof_context *context, br_work *work, void *user, double *seconds);
+
+/* What the host can allocate and touch without swapping or meeting a limit. */
+int64_t br_host_available_bytes(void);
 
 #endif

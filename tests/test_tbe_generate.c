@@ -1,7 +1,7 @@
 /* The request generator against its distributions. Seeds are fixed, and bounds are about five
  * standard deviations wide. */
 #include "embeddings/dice.h"
-#include "embeddings/generate.h"
+#include "embeddings/draw.h"
 #include "embeddings/rows.h"
 
 #include <setjmp.h>
@@ -17,9 +17,8 @@ static br_error error;
 
 static br_ids draw(const br_tbe_indices_params *params, int64_t rows, int64_t count, uint64_t key)
 {
-    br_ids ids;
-    assert_int_equal(br_allocate_ids(&ids, count, 64, &error), BITROOF_OK);
-    assert_int_equal(br_draw_rows(params, rows, key, &ids, &error), BITROOF_OK);
+    br_ids ids = br_new_ids(count, 64);
+    br_draw_rows(params, rows, key, &ids);
     for (int64_t i = 0; i < count; i++)
         assert_true(br_id_at(&ids, i) >= 0 && br_id_at(&ids, i) < rows);
     return ids;
@@ -197,7 +196,7 @@ static moments moments_of(const int64_t *values, int64_t count)
 
 static moments lengths_of(br_tbe_pooling_params pooling)
 {
-    br_tbe_config config = br_default_tbe_config();
+    br_tbe_config config = br_default_tbe_config;
     config.T = 1;
     config.batch_params.B = 40000;
     config.pooling_params = pooling;
@@ -238,7 +237,7 @@ static void test_lengths(void **state)
 
 static moments batch_sizes_of(br_tbe_batch_params batch)
 {
-    br_tbe_config config = br_default_tbe_config();
+    br_tbe_config config = br_default_tbe_config;
     config.T = 500;
     config.batch_params = batch;
     br_tbe_request request;
@@ -268,34 +267,32 @@ static void test_mixed_dims(void **state)
 {
     (void)state;
     enum { TABLES = 4000 };
-    br_tbe_config config = br_default_tbe_config();
+    br_tbe_config config = br_default_tbe_config;
     config.T = TABLES;
     config.D = 48;
     config.mixed_dim = true;
-    br_tbe_layout layout;
-    assert_int_equal(br_lay_out_tbe(&config, 0, &layout, &error), BITROOF_OK);
+    g_autofree br_tbe_table *tables = br_draw_tbe_tables(&config, 0);
     static int64_t dims[TABLES];
     for (int i = 0; i < TABLES; i++)
-        assert_int_equal((dims[i] = layout.tables[i].dim) % 4, 0);
+        assert_int_equal((dims[i] = tables[i].dim) % 4, 0);
     const moments found = moments_of(dims, TABLES);
     assert_near(found.mean, 49, 1.1);
     assert_true(found.least == 24 && found.most == 72);
-    br_free_tbe_layout(&layout);
 }
 
 static br_tbe_request generate(const br_tbe_config *config, uint64_t seed, int64_t number)
 {
     br_tbe_request request;
     assert_int_equal(br_check_tbe_config(config, &error), BITROOF_OK);
-    assert_int_equal(br_generate_tbe_request(config, seed, &request, &error), BITROOF_OK);
-    assert_int_equal(br_draw_tbe_indices(config, seed, number, &request, &error), BITROOF_OK);
+    assert_int_equal(br_draw_tbe_bags(config, seed, &request, &error), BITROOF_OK);
+    br_draw_tbe_indices(config, seed, number, &request);
     return request;
 }
 
 static void test_requests_differ_and_repeat(void **state)
 {
     (void)state;
-    br_tbe_config config = br_default_tbe_config();
+    br_tbe_config config = br_default_tbe_config;
     config.T = config.batch_params.B = 4;
     br_tbe_request requests[] = {generate(&config, 0, 1), generate(&config, 0, 1),
                                  generate(&config, 0, 2), generate(&config, 1, 1)};
@@ -316,7 +313,7 @@ static void test_each_feature_draws_over_its_own_table(void **state)
     br_tbe_indices_params params[] = {{.zipf_q = 1250, .zipf_s = 0.35},
                                       {{1, (double[]){0.6}}, .zipf_q = 1, .zipf_s = 1.6},
                                       {.zipf_q = 12.5, .zipf_s = 1.15}};
-    br_tbe_config config = br_default_tbe_config();
+    br_tbe_config config = br_default_tbe_config;
     config.T = 3;
     config.Es = (br_integers){3, rows};
     config.indices_params.index_bits = 32;
@@ -325,7 +322,7 @@ static void test_each_feature_draws_over_its_own_table(void **state)
         br_tbe_request request = generate(&config, 0, 0);
         for (int64_t feature = 0; feature < 3; feature++) {
             const br_ids own = br_ids_part(&request.indices, feature * 10240, 10240);
-            double *shares = probabilities(br_feature_indices(&config, feature), rows[feature]);
+            double *shares = probabilities(br_feature_params(&config, feature), rows[feature]);
             assert_follows(&own, shares, rows[feature], 200);
             free(shares);
         }
@@ -337,8 +334,7 @@ static void test_ids_change_width(void **state)
 {
     (void)state;
     const int64_t values[] = {7, -1, INT32_MAX, 0, 123456};
-    br_ids ids;
-    assert_int_equal(br_allocate_ids(&ids, BR_COUNT(values), 32, &error), BITROOF_OK);
+    br_ids ids = br_new_ids(BR_COUNT(values), 32);
     for (int i = 0; i < BR_COUNT(values); i++)
         br_set_id(&ids, i, values[i]);
     for (int round = 0; round < 3; round++) {

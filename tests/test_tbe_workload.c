@@ -1,5 +1,7 @@
 /* The embedding workload's checks catch a back end that is wrong, and its requests rotate. */
 #include "bench/tbe.h"
+#include "bench/tbe_pass.h"
+#include "core/backend.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -7,69 +9,74 @@
 
 #include <cmocka.h>
 
-static const br_tbe_dtype fp32 = {"fp32", BITROOF_FP32, false};
 static const br_backend *real;
-static br_random variates;
 static br_error error;
 
 typedef struct trial {
-    br_tbe_config config;
-    br_tbe_request request;
-    br_tbe_job job;
+    br_rig rig;
+    bitroof_context *context;
     br_backend backend; /* a copy, to tamper with */
-    br_tbe_case which;
-    br_measure_options options;
-    br_tbe_session *session;
-    br_tbe_outcome outcome;
+    br_tbe_job job;
+    br_tbe_session session;
+    br_timing timing; /* of the latest step's one case */
+    br_tbe_case outcome;
 } trial;
 
 static int set_up(void **state)
 {
-    trial *self = *state = calloc(1, sizeof *self);
-    self->config = br_default_tbe_config();
-    self->config.T = 3;
-    self->config.E = 200;
-    self->config.D = 12;
-    self->config.weighted = true;
-    self->config.batch_params = (br_tbe_batch_params){6, 2, BR_TBE_NORMAL, 2, {0}};
-    self->config.pooling_params.L = 4;
-    self->job = (br_tbe_job){.config = &self->config,
-                             .settings = {.optimizer = BITROOF_OPTIMIZER_ROWWISE_ADAGRAD,
-                                          .features_with_gradients = BR_TBE_UNSET},
-                             .request = &self->request};
-    self->which = (br_tbe_case){.dtype = &fp32, .cache = BR_ROTATE};
-    self->options = (br_measure_options){.rotating_bytes = 64 * BR_KIB, .fixed_samples = 3};
-    br_seed_random(&variates, 0);
-    assert_int_equal(bitroof_context_create(&self->which.context, NULL), BITROOF_OK);
-    real = self->which.context->backend;
+    trial *self = *state = g_new0(trial, 1);
+    br_tbe_config *config = &self->job.config;
+    *config = br_default_tbe_config;
+    config->T = 3;
+    config->E = 200;
+    config->D = 12;
+    config->weighted = true;
+    config->batch_params = (br_tbe_batch_params){6, 2, BR_TBE_NORMAL, 2, {0}};
+    config->pooling_params.L = 4;
+    const br_tbe_options fp32 = {.dtypes = {1, {0}}, .outputs = {1, {0}}};
+    assert_int_equal(br_read_tbe_settings(&fp32, false, &self->job.settings, &error), BITROOF_OK);
+    assert_int_equal(
+        br_open_rig(&(br_rig_options){.rotating_bytes = 64 * BR_KIB}, &self->rig, &error),
+        BITROOF_OK);
+    self->rig.options.fixed_samples = 3;
+    self->session = (br_tbe_session){.job = &self->job, .rig = &self->rig};
+    self->context = self->rig.settings[0].device->context;
+    real = self->context->backend;
     self->backend = *real;
-    self->which.context->backend = &self->backend;
+    self->context->backend = &self->backend;
     return 0;
 }
 
 static void open_session(trial *self)
 {
-    const br_tbe_group group = {&self->job,   &variates, BITROOF_FP32,
-                                &self->which, 1,         &self->options};
-    assert_int_equal(br_draw_tbe_bags(&self->config, 0, &self->request, &error), BITROOF_OK);
-    assert_int_equal(br_prepare_tbe_job(&self->job, &error), BITROOF_OK);
-    assert_int_equal(br_open_tbe(&group, &self->session, &error), BITROOF_OK);
+    assert_int_equal(br_prepare_tbe_job(&self->job, 0, &error), BITROOF_OK);
+    assert_int_equal(br_build_tbe_inputs(&self->session, self->job.settings.outputs[0]),
+                     BITROOF_OK);
 }
 
 static int tear_down(void **state)
 {
     trial *self = *state;
-    br_close_tbe(self->session);
+    br_close_tbe_session(&self->session);
     br_free_tbe_job(&self->job);
-    br_free_tbe_request(&self->request);
-    bitroof_context_destroy(self->which.context);
-    free(self);
+    br_close_rig(&self->rig);
+    g_free(self);
     return 0;
 }
 
 static bitroof_status measure(trial *self, br_tbe_phase phase)
 {
-    return br_measure_tbe(self->session, phase, NULL, &self->outcome, &error);
+    g_auto(br_step) step = {.workload = &br_tbe_workload,
+                            .user = &self->session,
+                            .rig = &self->rig,
+                            .subject = phase,
+                            .variants = (const int[]){0},
+                            .variant_count = 1};
+    br_plan_step(&step);
+    BR_TRY(br_measure_tbe_step(&step));
+    self->timing = step.cases[0].timing;
+    self->outcome = *(br_tbe_case *)step.cases[0].state;
+    return BITROOF_OK;
 }
 
 static void assert_wrong(trial *self, br_tbe_phase phase, const char *fragment)
@@ -119,18 +126,18 @@ static void test_other_arithmetic_is_caught(void **state)
 static void test_a_device_with_memory_of_its_own(void **state)
 {
     trial *self = *state;
-    self->which.context->device.shares_host_memory = false;
+    self->context->device.shares_host_memory = false;
     open_session(self);
     for (int phase = 0; phase < BR_TBE_PHASES; phase++) {
         assert_int_equal(measure(self, (br_tbe_phase)phase), BITROOF_OK);
-        assert_int_equal(self->outcome.timing.samples, 3);
-        assert_true(self->outcome.timing.footprint_bytes >= self->options.rotating_bytes);
+        assert_int_equal(self->timing.samples, 3);
+        assert_true(self->timing.footprint_bytes >= self->rig.options.rotating_bytes);
         assert_true(self->outcome.requests > 4);
         assert_in_range(self->outcome.row_bytes / 48, 450, 600); /* of 3 x 200 rows */
     }
 }
 
-static int64_t passes, observed;
+static int64_t passes;
 
 static bitroof_status count_look_up(bitroof_context *context, const br_lookup *lookup)
 {
@@ -138,28 +145,27 @@ static bitroof_status count_look_up(bitroof_context *context, const br_lookup *l
     return real->look_up(context, lookup);
 }
 
-static void observe(void *user, int index, double seconds, int64_t calls)
-{
-    (void)user;
-    assert_true(index == 0 && seconds > 0);
-    observed += calls;
-}
-
 static void test_passes_are_counted(void **state)
 {
     trial *self = *state;
-    self->which.cache = BR_HOT;
-    self->options.fixed_samples = 10001; /* more than the harness would take unasked */
-    self->options.warm_up_calls = 7;
-    self->config.batch_params.vbe_num_ranks = self->config.pooling_params.L = self->config.T = 1;
+    self->rig.settings[0].cache = BR_HOT;
+    self->rig.options.fixed_samples = 10001; /* more than the harness would take unasked */
+    self->rig.options.warm_up_calls = 7;
+    self->job.config.batch_params.vbe_num_ranks = self->job.config.pooling_params.L =
+        self->job.config.T = 1;
     open_session(self);
     self->backend.look_up = count_look_up;
-    assert_int_equal(br_measure_tbe(self->session, BR_TBE_FORWARD,
-                                    &(br_tbe_observer){observe, NULL}, &self->outcome, &error),
-                     BITROOF_OK);
+    GArray *timeline = self->session.timeline = g_array_new(false, false, sizeof(br_tbe_event));
+    assert_int_equal(measure(self, BR_TBE_FORWARD), BITROOF_OK);
+    int64_t observed = 0;
+    for (guint i = 0; i < timeline->len; i++) {
+        const br_tbe_event event = g_array_index(timeline, br_tbe_event, i);
+        assert_true(event.track == 0 && event.seconds > 0);
+        observed += event.passes;
+    }
     assert_int_equal(observed, 10001);
     assert_true(passes >= 10001 + 7);
-    const br_estimate time_s = self->outcome.timing.time_s;
+    const br_estimate time_s = self->timing.time_s;
     assert_true(time_s.low <= time_s.median && time_s.median <= time_s.high);
     assert_int_equal(self->outcome.requests, 1);
 }

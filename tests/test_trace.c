@@ -1,8 +1,8 @@
 /* Traces come back value for value, and the estimator finds what was drawn. */
-#include "core/random_bits.h"
 #include "embeddings/estimate.h"
 #include "embeddings/rows.h"
 #include "embeddings/trace.h"
+#include "embeddings/trace_file.h"
 #include "io/number.h"
 
 #include <math.h>
@@ -16,10 +16,10 @@
 
 static br_error error;
 
-static br_trace load(br_trace_source source)
+static br_trace load(const br_tbe_options *options)
 {
     br_trace trace;
-    if (br_load_trace(&source, &trace, &error) != BITROOF_OK)
+    if (br_load_trace(options, false, &trace, &error) != BITROOF_OK)
         fail_msg("%s", error.message);
     return trace;
 }
@@ -42,7 +42,7 @@ static int64_t sum_of(const br_ids *ids)
 static void test_samples(void **unused)
 {
     (void)unused;
-    br_trace trace = load((br_trace_source){.path = TEST_DATA "/tbe/fbgemm_t4_bs256.pt.gz"});
+    br_trace trace = load(&(br_tbe_options){.trace_path = TEST_DATA "/tbe/fbgemm_t4_bs256.pt.gz"});
     const br_tbe_request *request = &trace.request;
     assert_int_equal(request->indices.bits, 32);
     assert_int_equal(sum_of(&request->indices), 764568290);
@@ -51,8 +51,9 @@ static void test_samples(void **unused)
     assert_ids_start(&request->indices, 7930, (const int64_t[]){2283, 2131, 693}, 3);
     br_free_trace(&trace);
 
-    trace = load((br_trace_source){
-        .path = TEST_DATA "/tbe/indices.pt", .offsets_path = TEST_DATA "/tbe/offsets.pt", .T = 2});
+    trace = load(&(br_tbe_options){.indices_path = TEST_DATA "/tbe/indices.pt",
+                                   .offsets_path = TEST_DATA "/tbe/offsets.pt",
+                                   .T = "2"});
     assert_int_equal(request->indices.bits, 64);
     assert_int_equal(sum_of(&request->indices), 44620234);
     assert_ids_start(&request->offsets, 0, (const int64_t[]){0, 8, 12, 21, 32}, 5);
@@ -70,7 +71,7 @@ static void test_what_torch_saves(void **unused)
     for (int i = 0; i < BR_COUNT(names); i++) {
         char path[4096];
         snprintf(path, sizeof path, TEST_DATA "/torch_save/%s.pt", names[i]);
-        br_trace trace = load((br_trace_source){.path = path});
+        br_trace trace = load(&(br_tbe_options){.trace_path = path});
         assert_int_equal(trace.request.features, 2);
         assert_ids_start(&trace.request.indices, 0, indices, BR_COUNT(indices));
         assert_ids_start(&trace.request.offsets, 0, offsets, BR_COUNT(offsets));
@@ -89,16 +90,17 @@ enum { FEATURES = 5 };
 /* With empty bags and pruned rows. Long bags make the reader give back memory. */
 static br_tbe_request random_request(int64_t longest_bag)
 {
-    br_tbe_request request = {.features = FEATURES, .ranks = 1 + below(2)};
-    request.batch_sizes = calloc((size_t)(FEATURES * request.ranks), sizeof(int64_t));
-    int64_t bags = 0, total = 0;
+    br_tbe_request request = {0};
+    br_shape_request(&request, FEATURES, 1 + below(2));
     for (int64_t i = 0, spread = 1 + 3 * below(2); i < FEATURES * request.ranks; i++)
-        bags += request.batch_sizes[i] = 3 + below(spread);
-    assert_int_equal(br_allocate_ids(&request.offsets, bags + 1, 32 << below(2), &error), 0);
+        br_set_batch_size(&request, i, 3 + below(spread));
+    const int64_t bags = request.first_bags[FEATURES];
+    int64_t total = 0;
+    request.offsets = br_new_ids(bags + 1, 32 << below(2));
     br_set_id(&request.offsets, 0, 0);
     for (int64_t bag = 1; bag <= bags; bag++)
         br_set_id(&request.offsets, bag, total += below(3) ? below(longest_bag + 1) : 0);
-    assert_int_equal(br_allocate_ids(&request.indices, total, 32 << below(2), &error), 0);
+    request.indices = br_new_ids(total, 32 << below(2));
     for (int64_t i = 0; i < total; i++)
         br_set_id(&request.indices, i, below(1000) - 1);
     return request;
@@ -133,7 +135,7 @@ static void assert_feature_kept(const br_tbe_request *saved, int64_t table, int6
         }
         assert_int_equal(to, br_id_at(&loaded->offsets, new_bag + 1));
     }
-    assert_int_equal(trace->Es.items[place], rows);
+    assert_int_equal(trace->Es[place], rows);
 }
 
 static void test_saved_requests_come_back(void **unused)
@@ -148,9 +150,12 @@ static void test_saved_requests_come_back(void **unused)
         const int64_t count = below(FEATURES + 1), start = below(FEATURES), step = 1 + below(4);
         for (int i = 0; i < FEATURES; i++)
             tables[i] = count ? (start + i * step) % FEATURES : i;
+        g_autoptr(GString) list = g_string_new("");
+        for (int i = 0; i < count; i++)
+            g_string_append_printf(list, "%s%d", i ? "," : "", (int)tables[i]);
         const int64_t max_rows = below(2) * (1 + below(999));
         br_trace trace =
-            load((br_trace_source){.path = path, .tables = {count, tables}, .max_rows = max_rows});
+            load(&(br_tbe_options){.trace_path = path, .tables = list->str, .max_rows = max_rows});
         unlink(path);
         assert_int_equal(trace.request.features, count ? count : FEATURES);
         assert_int_equal(trace.request.indices.bits, saved.indices.bits);
@@ -171,12 +176,10 @@ static void assert_within(double found, double expected, double bound)
 static br_rows_estimate estimate_draws(const br_tbe_indices_params *params, int64_t rows,
                                        int64_t lookups)
 {
-    br_ids ids;
     br_tally tally = {0};
     br_rows_estimate estimate;
-    assert_int_equal(br_allocate_ids(&ids, lookups, 64, &error), BITROOF_OK);
-    assert_int_equal(br_draw_rows(params, rows, (uint64_t)below(INT64_MAX), &ids, &error),
-                     BITROOF_OK);
+    const br_ids ids = br_new_ids(lookups, 64);
+    br_draw_rows(params, rows, (uint64_t)below(INT64_MAX), &ids);
     assert_int_equal(br_tally_rows(&tally, &ids, &error), BITROOF_OK);
     assert_int_equal(br_estimate_rows(&tally, rows, BR_MAX_SIZE, &estimate, &error), BITROOF_OK);
     br_free_tally(&tally);

@@ -1,276 +1,171 @@
-#include "bench/check.h"
-#include "bench/tbe_check.h"
-#include "bench/tbe_session.h"
-#include "core/backend.h"
-#include "core/clock.h"
-#include "measure/cache.h"
-#include "ops/tables_bench.h"
+/* For each output dtype there is a forward step and a backward step. Their variants are the
+ * tables' dtypes, of which backward has only the wide ones. */
+#include "bench/tbe.h"
 
-#include <stdlib.h>
+#include "bench/tbe_pass.h"
+#include "bench/tbe_results.h"
+#include "embeddings/config_file.h"
+#include "report/output.h"
 
-/* For choosing among the ways to gather. */
-#define TRIAL_LIMIT_S 3.0
-enum { TRIAL_ROUNDS = 3, TRIAL_LOOKUPS = 1 << 16, MAX_TRIAL_CALLS = 256 };
+#include <inttypes.h>
 
-/* All cases take their turns from one cycle. With one each, a gather would fetch the rows that its
- * pass is about to read. */
-typedef struct cycle {
-    br_tbe_session *session;
-    br_tbe_phase phase;
-    const br_tbe_observer *observer;
-    br_candidate buffers;
-    br_rotation copies;
-    int64_t next_request;
-} cycle;
+/* For the estimate of the time: making a table's value and a lookup, and a lookup's latency. */
+#define FILL_VALUE_S 3e-9
+#define DRAW_LOOKUP_S 50e-9
+#define LOOKUP_S 10e-9
+enum { UNTIMED_PASSES = 20 /* the checks, and the trials of gathers */ };
 
-typedef struct runner {
-    cycle *shared;
-    int index;
-    const br_tbe_case *which;
-    br_tbe_holding *holding;
-    double sqnr_db;
-} runner;
-
-static bitroof_request request_of(const br_tbe_session *session, int64_t number,
-                                  void *const *buffers)
+static char *name_step(const br_step *step)
 {
-    const br_tbe_job *job = session->group.job;
-    const br_tbe_request *shape = job->request;
-    const br_tbe_requests *requests = &session->requests;
-    return (bitroof_request){.size = sizeof(bitroof_request),
-                             .indices = requests->indices + number * requests->stride_bytes,
-                             .offsets = requests->offsets,
-                             .weights = job->is_weighted ? buffers[BR_TBE_WEIGHTS] : NULL,
-                             .lookups = shape->indices.count,
-                             .index_bits = shape->indices.bits,
-                             .offset_bits = shape->offsets.bits,
-                             .batch_size = job->varies_batch ? 0 : shape->batch_sizes[0],
-                             .batch_sizes = job->varies_batch ? shape->batch_sizes : NULL,
-                             .ranks = job->varies_batch ? (int)shape->ranks : 0};
+    const br_tbe_session *session = step->user;
+    return g_strdup(session->job->name);
 }
 
-static int64_t take_request(const runner *self)
+/* The pass and its gather take turns, and each timed call follows an untimed one. */
+static double case_seconds(const br_tbe_job *job, const br_case *each)
 {
-    cycle *shared = self->shared;
-    return self->which->cache == BR_HOT ? 0
-                                        : shared->next_request++ % shared->session->requests.count;
+    const br_measure_options *options = &each->step->rig->options;
+    const double pass_s = br_roof_time_s(&each->setting->device->roofs, &each->cost, BR_FLUSH, 0) +
+                          LOOKUP_S * (double)job->lookups;
+    const double timed_s = options->fixed_samples ? 2 * (double)options->fixed_samples * pass_s
+                                                  : fmax(options->max_time_s, 3 * pass_s);
+    return 2 * (timed_s + (double)options->warm_up_calls * pass_s) +
+           fmin(UNTIMED_PASSES * pass_s, 3 + 3 * pass_s);
 }
 
-static bitroof_matrix values_in(const br_tbe_group *group, void *const *buffers)
+static double set_up_seconds(const br_tbe_job *job)
 {
-    return bitroof_dense(buffers[BR_TBE_VALUES], group->output, group->job->value_rows,
-                         group->job->value_cols);
+    const double requests = job->trace_path ? 0 : (double)br_max(job->settings.requests, 4);
+    return FILL_VALUE_S * (double)br_tbe_values(job, job->table_rows) * job->settings.dtype_count +
+           DRAW_LOOKUP_S * requests * (double)job->request.indices.count;
 }
 
-static bitroof_status make_pass(const runner *self, int64_t number, void *const *buffers)
+/* The session owns the memory, because it outlasts the step. */
+static void lay_out(br_step *step)
 {
-    const br_tbe_session *session = self->shared->session;
-    const br_tbe_job *job = session->group.job;
-    bitroof_context *context = self->which->context;
-    const bitroof_request request = request_of(session, number, buffers);
-    const bitroof_matrix values = values_in(&session->group, buffers);
-    if (self->shared->phase == BR_TBE_FORWARD)
-        return bitroof_tables_forward(context, self->holding->tables, &request, &values);
-    bitroof_tables_backward_options options;
-    bitroof_tables_backward_options_init(&options, sizeof options);
-    options.learning_rate = BR_TBE_LEARNING_RATE;
-    options.epsilon = BR_TBE_EPSILON;
-    options.stochastic_rounding = job->settings.stochastic_rounding;
-    options.seed = job->seed;
-    options.weight_gradients = job->is_weighted ? buffers[BR_TBE_WEIGHT_GRADIENTS] : NULL;
-    options.needs_weight_gradients = session->needs_weight_gradients;
-    return bitroof_tables_backward(context, self->holding->tables, &request, &values, &options);
-}
-
-static bitroof_status run_pass(void *user, void *const *unused)
-{
-    (void)unused;
-    const runner *self = user;
-    if (self->which->cache != BR_ROTATE)
-        return make_pass(self, take_request(self), self->shared->session->buffers);
-    void *copies[BR_MAX_BUFFERS];
-    br_next_buffers(&self->shared->copies, copies);
-    return make_pass(self, take_request(self), copies);
-}
-
-/* Over the request that the host holds too, and from poison. */
-static bitroof_status run_checked_pass(void *user)
-{
-    const runner *self = user;
-    const cycle *shared = self->shared;
-    bitroof_context *context = self->which->context;
-    const br_buffer *output =
-        &shared->buffers
-             .buffers[shared->phase == BR_TBE_FORWARD ? BR_TBE_VALUES : BR_TBE_WEIGHT_GRADIENTS];
-    if (output->bytes)
-        BR_TRY(br_device_fill(context, output->data, BR_POISON_BYTE, output->bytes));
-    return make_pass(self, shared->session->requests.count - 1, shared->session->buffers);
-}
-
-static bitroof_status check_pass(void *user, void *const *unused)
-{
-    (void)unused;
-    runner *self = user;
-    const br_tbe_session *session = self->shared->session;
-    const br_tbe_group *group = &session->group;
-    bitroof_context *context = self->which->context;
-    const br_tbe_check check = {context,
-                                group->job,
-                                group->random,
-                                self->holding->tables,
-                                self->which->dtype->format,
-                                values_in(group, session->buffers),
-                                group->job->is_weighted ? session->buffers[BR_TBE_WEIGHT_GRADIENTS]
-                                                        : NULL};
-    const bitroof_status status =
-        self->shared->phase == BR_TBE_FORWARD
-            ? br_check_tbe_forward(&check, run_checked_pass, self, &self->sqnr_db)
-            : br_check_tbe_backward(&check, run_checked_pass, self);
-    return br_blame_kernel(context, status, "%s", self->which->dtype->name);
-}
-
-static void observe_pass(void *user, double seconds, int64_t calls)
-{
-    const runner *self = user;
-    const br_tbe_observer *observer = self->shared->observer;
-    if (observer)
-        observer->observe(observer->user, self->index, seconds, calls);
-}
-
-static bitroof_status run_gather(void *user, void *const *unused)
-{
-    (void)unused;
-    const runner *self = user;
-    const br_tbe_session *session = self->shared->session;
-    const bitroof_request request = request_of(session, take_request(self), session->buffers);
-    return br_tables_gather(self->which->context, self->holding->tables, &request,
-                            self->holding->gather_variant);
-}
-
-static bitroof_status accept_gather(void *user, void *const *unused)
-{
-    (void)user, (void)unused;
-    return BITROOF_OK; /* it has no result */
-}
-
-static bitroof_status run_trial(void *user)
-{
-    const runner *self = user;
-    const int64_t lookups = self->shared->session->group.job->request->indices.count;
-    for (int64_t i = br_min(TRIAL_LOOKUPS / (lookups + 1), MAX_TRIAL_CALLS); i >= 0; i--)
-        BR_TRY(run_gather(user, NULL));
-    return BITROOF_OK;
-}
-
-static bitroof_status choose_gather(runner *self)
-{
-    bitroof_context *context = self->which->context;
-    const int variants = br_device_of(context)->probe_variants;
-    br_tbe_holding *holding = self->holding;
-    if (holding->knows_gather || variants == 1)
-        return BITROOF_OK;
-    BR_TRY(run_gather(self, NULL));
-    const double end_s = br_now_s() + TRIAL_LIMIT_S;
-    double least_s = INFINITY;
-    int fastest = 0;
-    for (int trial = 0; trial < TRIAL_ROUNDS * variants && br_now_s() < end_s; trial++) {
-        double seconds;
-        holding->gather_variant = trial % variants;
-        BR_TRY(context->backend->time(context, run_trial, self, &seconds));
-        fastest = seconds < least_s ? holding->gather_variant : fastest;
-        least_s = fmin(least_s, seconds);
+    const br_tbe_session *session = step->user;
+    const br_tbe_job *job = session->job;
+    const bitroof_format output = br_tbe_output_of(step)->format;
+    br_count_memory(&step->memory, br_tbe_session_bytes(session, output));
+    step->seconds = br_tbe_phase_of(step) == BR_TBE_FORWARD ? set_up_seconds(job) : 0;
+    for (br_case *each = step->cases; each < step->cases + step->count; each++) {
+        each->cost = br_tbe_cost(job, br_tbe_phase_of(step), br_tbe_dtype_of(each)->format, output);
+        step->seconds += case_seconds(job, each);
     }
-    holding->gather_variant = fastest;
-    holding->knows_gather = true;
-    return BITROOF_OK;
 }
 
-/* The gradient takes the output's place. */
-static bitroof_status start_cycle(cycle *shared)
+static bitroof_status measure(br_step *step)
 {
-    const br_tbe_session *session = shared->session;
-    const br_tbe_group *group = &session->group;
-    br_candidate *buffers = &shared->buffers;
-    *buffers = br_tbe_buffers(group, shared->phase, session->buffers);
-    const br_measure_options size = {.rotating_bytes = br_max(session->requests.passes, 1) *
-                                                       br_footprint_bytes(buffers, group->options)};
-    buffers->cache = BR_ROTATE;
-    shared->copies = br_plan_rotation(buffers, &size);
-    if (shared->phase == BR_TBE_BACKWARD)
-        BR_TRY(br_fill_random(buffers->context, group->random, BR_TBE_GRADIENT_TENSOR,
-                              session->buffers[BR_TBE_VALUES], group->output,
-                              group->job->value_rows * group->job->value_cols));
-    return br_start_rotation(&shared->copies);
+    BR_TRY(br_measure_tbe_step(step));
+    br_log_tbe_step(step);
+    return br_export_timeline(step);
 }
 
-static br_tbe_outcome outcome_of(const runner *self, const br_timing *pass, const br_timing *gather)
-{
-    const cycle *shared = self->shared;
-    const br_tbe_job *job = shared->session->group.job;
-    const br_tbe_requests *requests = &shared->session->requests;
-    const bool is_hot = self->which->cache == BR_HOT;
-    br_tbe_outcome outcome = {
-        *pass, gather->time_s.median, self->sqnr_db, is_hot ? 1 : requests->count,
-        br_distinct_row_bytes(job, is_hot ? requests->rows_of_first : requests->rows_of_all,
-                              self->which->dtype->format)};
-    outcome.timing.footprint_bytes =
-        outcome.row_bytes + outcome.requests * br_ids_bytes(&job->request->indices) +
-        br_ids_bytes(&job->request->offsets) +
-        (self->which->cache == BR_ROTATE ? shared->copies.sets : 1) * shared->copies.touched_bytes;
-    return outcome;
-}
+const br_workload br_tbe_workload = {.case_bytes = sizeof(br_tbe_case),
+                                     .orders_by_variant = true,
+                                     .name = name_step,
+                                     .lay_out = lay_out,
+                                     .measure = measure,
+                                     .put_row = br_put_tbe_row};
 
-/* Each runner has two candidates and two timings: its pass's, then its gather's. */
-static bitroof_status measure_runners(cycle *shared, runner *runners, br_candidate *candidates,
-                                      br_timing *timings, br_tbe_outcome *outcomes, br_error *error)
+static void list_steps(br_sweep *sweep, const br_tbe_settings *settings)
 {
-    const br_tbe_group *group = &shared->session->group;
-    bitroof_context *context = group->cases[0].context;
-    bitroof_status status = start_cycle(shared);
-    size_t count = 0;
-    for (int i = 0; i < group->count && status == BITROOF_OK; i++) {
-        const br_tbe_case *which = &group->cases[i];
-        if (!br_case_has_phase(which, shared->phase))
+    for (int subject = 0; subject < settings->output_count * BR_TBE_PHASES; subject++) {
+        const bool is_forward = subject % BR_TBE_PHASES == BR_TBE_FORWARD;
+        if (!is_forward && !br_trains_tables(settings))
             continue;
-        context = which->context;
-        runners[count] = (runner){shared, i, which, &shared->session->holdings[i], NAN};
-        br_candidate *pass = &candidates[2 * count], *gather = pass + 1;
-        *pass = *gather = (br_candidate){.context = context,
-                                         .cache = which->cache,
-                                         .run = run_gather,
-                                         .check = accept_gather,
-                                         .user = &runners[count]};
-        pass->run = run_pass;
-        pass->check = check_pass;
-        pass->observe = observe_pass;
-        status = choose_gather(&runners[count++]);
+        const int64_t step = br_add_step(sweep, subject);
+        for (int i = 0; i < settings->dtype_count; i++)
+            if (is_forward || br_is_wide_dtype(settings->dtypes[i]))
+                br_add_variant_to(sweep, step, i);
+        br_list_rows(sweep, step, 0);
     }
-    if (status != BITROOF_OK) {
-        *error = *br_error_of(context);
-        return status;
-    }
-    BR_TRY(br_measure(candidates, 2 * (int)count, group->options, timings, error));
-    for (size_t i = 0; i < count; i++)
-        outcomes[runners[i].index] = outcome_of(&runners[i], &timings[2 * i], &timings[2 * i + 1]);
+}
+
+static bitroof_status adapt_rig(br_rig *rig, const br_rig_options *given,
+                                const br_tbe_settings *settings)
+{
+    rig->options.fixed_samples = settings->passes;
+    rig->options.warm_up_calls = settings->warm_up_passes;
+    /* A fatal check waits for the device, which no call in a CUDA graph may do. */
+    rig->options.with_launches |=
+        br_rig_is_gpu(rig) && settings->bounds_check == BITROOF_BOUNDS_FATAL;
+    if (settings->passes && given->max_time_s)
+        br_tell("--max-time has no effect beside --bench-iterations");
+    if (!settings->flush_mib)
+        return BITROOF_OK;
+    if (!br_rig_is_gpu(rig))
+        br_caveat("--bench-flush-gpu-cache-size has no effect on a CPU, as in FBGEMM, but --cache "
+                  "flush has");
+    else if (given->cache_modes.count || given->rotating_bytes)
+        return br_invalid(rig->error,
+                          "--bench-flush-gpu-cache-size means --cache flush; give one of them");
+    else
+        rig->settings[0].cache = BR_FLUSH;
     return BITROOF_OK;
 }
 
-bitroof_status br_measure_tbe(br_tbe_session *session, br_tbe_phase phase,
-                              const br_tbe_observer *observer, br_tbe_outcome *outcomes,
-                              br_error *error)
+static void note_idle_settings(const br_tbe_job *job, const br_rig *rig)
 {
-    const size_t count = (size_t)session->group.count;
-    cycle shared = {.session = session, .phase = phase, .observer = observer};
-    runner *runners = calloc(count, sizeof *runners);
-    br_candidate *candidates = calloc(2 * count, sizeof *candidates);
-    br_timing *timings = calloc(2 * count, sizeof *timings);
-    const bitroof_status status =
-        runners && candidates && timings
-            ? measure_runners(&shared, runners, candidates, timings, outcomes, error)
-            : br_no_memory(error);
-    br_stop_rotation(&shared.copies);
-    free(runners);
-    free(candidates);
-    free(timings);
-    return status;
+    const br_tbe_settings *settings = &job->settings;
+    bool rounds = false;
+    for (int i = 0; i < settings->dtype_count; i++)
+        rounds |=
+            br_is_wide_dtype(settings->dtypes[i]) && settings->dtypes[i]->format != BITROOF_FP32;
+    if (job->config.weighted && !job->is_weighted)
+        br_caveat("pooling mode none copies rows, so the lookups get no weights");
+    if (settings->requests > 1 && (job->trace_path || br_is_always_hot(rig)))
+        br_caveat("--bench-num-requests has no effect: %s one request",
+                  job->trace_path ? "a trace is" : "--cache hot repeats");
+    if (settings->stochastic_rounding &&
+        (!rounds || settings->optimizer == BITROOF_OPTIMIZER_DENSE))
+        br_caveat("stochastic rounding has no effect, since no fp16 or bf16 table is trained");
+    if (job->config.use_cpu && br_rig_is_gpu(rig))
+        br_caveat("use_cpu has no effect: the requests are on the GPU before the timing starts");
+}
+
+static bitroof_status dump_config(br_run *run, const char *path, const br_tbe_config *config)
+{
+    const br_tbe_pooling_params *pooling = &config->pooling_params;
+    if (pooling->varies_around_Ls && pooling->Ls.count && pooling->sigma_L > 0)
+        return br_invalid(&run->error,
+                          "--dump-config: in a file, Ls overrides sigma_L, so the lengths would "
+                          "not vary; leave out the sigma or the list");
+    return br_blame(&run->error, "--dump-config",
+                    br_write_tbe_config(path, run->sink.stream, config, &run->error));
+}
+
+bitroof_status br_bench_tbe(br_run *run, const br_sweep_options *sweep_options,
+                            const br_tbe_options *options, FILE *log)
+{
+    static const char *const results[] = {"sums", "means", "copies"}; /* by pooling mode */
+    br_error *error = &run->error;
+    const bool only_prints_config = g_strcmp0(options->dump_path, "-") == 0;
+    if (options->dump_path && !only_prints_config)
+        BR_TRY(br_claim_output("--dump-config", options->dump_path, &br_workload_output, error));
+    g_auto(br_sweep) sweep = {0};
+    g_auto(br_tbe_job) job = {0};
+    BR_TRY(br_open_sweep(run, sweep_options, &sweep));
+    BR_TRY(br_read_tbe_settings(options, br_rig_is_gpu(&sweep.rig), &job.settings, error));
+    BR_TRY(adapt_rig(&sweep.rig, &sweep_options->rig, &job.settings));
+    BR_TRY(br_select_tbe_job(options, &job, error));
+    if (options->dump_path)
+        BR_TRY(dump_config(run, options->dump_path, &job.config));
+    if (only_prints_config)
+        return BITROOF_OK;
+
+    g_auto(br_tbe_session) session = {.job = &job, .rig = &sweep.rig, .log = log};
+    BR_TRY(br_open_timeline(options, &session));
+    BR_TRY(br_prepare_tbe_job(&job, sweep_options->rig.seed, error));
+    note_idle_settings(&job, &sweep.rig);
+    sweep.workload = &br_tbe_workload;
+    sweep.user = &session;
+    if (job.trace_path && !br_rig_is_gpu(&sweep.rig))
+        sweep.loaded_bytes =
+            br_ids_bytes(&job.request.indices) + br_ids_bytes(&job.request.offsets);
+    list_steps(&sweep, &job.settings);
+    br_set_sweep_title(&sweep, "Embeddings, %s, %s%s of %" PRId64 " lookups, measured", job.name,
+                       job.is_weighted ? "weighted " : "", results[job.settings.pooling],
+                       job.lookups);
+    return br_run_sweep(&sweep);
 }

@@ -2,7 +2,10 @@
 
 #include "bench/check.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
+#include <math.h>
+
+enum { MAX_SAMPLES = 512, LEAST_SAMPLES = 4, VALUES_TO_READ = 1 << 22 };
 
 /* Where a quantized row keeps its scale and bias. */
 static const struct quantized_layout {
@@ -32,19 +35,16 @@ static const uint8_t *open_row(const br_format *format, const uint8_t *row, int6
     return row;
 }
 
-bitroof_status br_read_tbe_row(bitroof_context *context, const bitroof_matrix *matrix, int64_t row,
+static bitroof_status read_row(bitroof_context *context, const bitroof_matrix *matrix, int64_t row,
                                double *values, double *sizes)
 {
     const br_format *format = br_format_of(matrix->format);
     const int64_t bytes = br_tbe_row_bytes(matrix->format, matrix->cols);
-    uint8_t *stored = malloc((size_t)bytes);
-    if (!stored)
-        return br_no_memory(br_error_of(context));
-    const bitroof_status status =
-        br_device_copy(context, stored, (uint8_t *)matrix->data + row * bytes, bytes);
+    g_autofree uint8_t *stored = g_malloc((size_t)bytes);
+    BR_TRY(br_device_copy(context, stored, (uint8_t *)matrix->data + row * bytes, bytes));
     double fields[2] = {1, 0};
     const uint8_t *codes = open_row(format, stored, matrix->cols, fields);
-    for (int64_t col = 0; status == BITROOF_OK && col < matrix->cols; col++) {
+    for (int64_t col = 0; col < matrix->cols; col++) {
         const uint32_t code = br_load_code(format, codes, col);
         const double scaled =
             format->family == BR_FAMILY_FUSED ? code * fields[0] : br_decode(format, code);
@@ -52,8 +52,7 @@ bitroof_status br_read_tbe_row(bitroof_context *context, const bitroof_matrix *m
         if (sizes)
             sizes[col] = fabs(scaled) + fabs(fields[1]);
     }
-    free(stored);
-    return status;
+    return BITROOF_OK;
 }
 
 bitroof_status br_read_table_row(const br_tbe_check *check, int table, bitroof_table_part part,
@@ -61,7 +60,7 @@ bitroof_status br_read_table_row(const br_tbe_check *check, int table, bitroof_t
 {
     bitroof_matrix view = {.size = sizeof view};
     BR_TRY(bitroof_tables_get_view(check->context, check->tables, table, part, &view));
-    return br_read_tbe_row(check->context, &view, row, values, sizes);
+    return read_row(check->context, &view, row, values, sizes);
 }
 
 double br_spacing_near(bitroof_format format, double value)
@@ -71,13 +70,12 @@ double br_spacing_near(bitroof_format format, double value)
     return fmax(fabs(value) * (format == BITROOF_BF16 ? 0x1p-7 : BR_FP32_SPACING), 0x1p-126);
 }
 
-double br_lookup_factor(const br_tbe_check *check, int64_t position, int64_t bag_length)
+double br_lookup_factor(const br_tbe_check *check, int64_t position, int64_t length)
 {
     float weight = 1;
     if (check->job->is_weighted)
         br_random_values(check->random, BR_TBE_WEIGHTS_TENSOR, position, 1, &weight);
-    return check->job->settings.pooling == BITROOF_POOLING_MEAN ? weight / (double)bag_length
-                                                                : weight;
+    return check->job->settings.pooling == BITROOF_POOLING_MEAN ? weight / (double)length : weight;
 }
 
 bitroof_status br_check_all_written(bitroof_context *context, const bitroof_matrix *matrix,
@@ -99,21 +97,110 @@ int64_t br_spread_sample(int64_t index, int64_t samples, int64_t count)
     return first + (int64_t)(br_random_bits(0, (uint64_t)index) % (uint64_t)stretch);
 }
 
-const br_tbe_feature *br_feature_of_bag(const br_tbe_job *job, int64_t bag)
+/* With batch sizes that vary, the output holds for each rank, for each feature, its bags. */
+static int64_t rank_major_index(const br_tbe_job *job, int64_t feature, int64_t bag)
 {
-    const br_tbe_feature *feature = job->features;
-    while (bag >= feature->first_bag + feature->bags)
-        feature++;
-    return feature;
+    const br_tbe_request *request = &job->request;
+    for (int64_t rank = 0, index = 0;; rank++) {
+        for (int64_t i = 0; i < request->features; i++) {
+            const int64_t bags = request->batch_sizes[i * request->ranks + rank];
+            if (i == feature && bag < bags)
+                return index + bag * job->features[i].dim;
+            bag -= i == feature ? bags : 0;
+            index += bags * job->features[i].dim;
+        }
+    }
 }
 
-int64_t br_bag_of_position(const br_tbe_job *job, int64_t position)
+static br_tbe_sum sum_of_bag(const br_tbe_job *job, int64_t bag)
 {
-    const br_ids *offsets = &job->request->offsets;
+    const br_tbe_request *request = &job->request;
+    int64_t feature = 0;
+    while (bag >= request->first_bags[feature + 1])
+        feature++;
+    const int64_t own = bag - request->first_bags[feature];
+    return (br_tbe_sum){
+        &job->features[feature], own, br_id_at(&request->offsets, bag), br_bag_length(request, bag),
+        job->varies_batch ? rank_major_index(job, feature, own)
+                          : own * job->value_cols + job->features[feature].first_col};
+}
+
+br_tbe_sum br_sum_with_lookup(const br_tbe_job *job, int64_t position)
+{
     int64_t low = 0;
-    for (int64_t high = offsets->count - 1; high - low > 1;) {
+    for (int64_t high = br_bag_count(&job->request); high - low > 1;) {
         const int64_t middle = low + (high - low) / 2;
-        *(br_id_at(offsets, middle) <= position ? &low : &high) = middle;
+        *(br_id_at(&job->request.offsets, middle) <= position ? &low : &high) = middle;
     }
-    return low;
+    const br_tbe_sum bag = sum_of_bag(job, low);
+    return job->settings.pooling == BITROOF_POOLING_NONE
+               ? (br_tbe_sum){bag.feature, bag.bag, position, 1, position * bag.feature->dim}
+               : bag;
+}
+
+typedef struct power {
+    double signal, noise;
+} power;
+
+/* The bound holds for any order of the sum. */
+static bitroof_status check_sum(const br_tbe_check *check, br_tbe_sum sum, power *total)
+{
+    const br_format *format = br_format_of(check->values.format);
+    const int table = sum.feature->table;
+    const int64_t dim = sum.feature->dim;
+    g_autofree float *drawn = g_new(float, dim);
+    g_autofree double *row = g_new0(double, 5 * dim);
+    double *row_sizes = row + dim, *expected = row + 2 * dim, *sizes = row + 3 * dim,
+           *unrounded = row + 4 * dim;
+    for (int64_t position = sum.first; position < sum.first + sum.length; position++) {
+        const int64_t index = br_id_at(&check->job->request.indices, position);
+        if (index < 0)
+            continue;
+        BR_TRY(br_read_table_row(check, table, BITROOF_TABLE_ROWS, index, row, row_sizes));
+        br_random_values(check->random, BR_TBE_FIRST_TABLE_TENSOR + table, index * dim, dim, drawn);
+        const double factor = br_lookup_factor(check, position, sum.length);
+        for (int64_t col = 0; col < dim; col++) {
+            expected[col] += factor * row[col];
+            sizes[col] += fabs(factor) * row_sizes[col];
+            unrounded[col] += factor * drawn[col];
+        }
+    }
+    const bitroof_matrix output =
+        bitroof_dense((uint8_t *)check->values.data + br_tbe_row_bytes(format->id, sum.value_index),
+                      format->id, 1, dim);
+    BR_TRY(read_row(check->context, &output, 0, row, NULL));
+    for (int64_t col = 0; col < dim; col++) {
+        const double found = row[col];
+        const double bound = (double)(sum.length + 4) * BR_FP32_SPACING * sizes[col] +
+                             br_spacing_near(format->id, expected[col]);
+        if (!(fabs(found - expected[col]) <= bound) &&
+            !(isinf(found) && fabs(expected[col]) + bound > format->max))
+            return br_fail(br_error_of(check->context), BITROOF_WRONG_RESULT,
+                           "column %" PRId64 " of bag %" PRId64 " of feature %td is %.9g, not %.9g",
+                           col, sum.bag, sum.feature - check->job->features, found, expected[col]);
+        total->signal += unrounded[col] * unrounded[col];
+        total->noise += (found - unrounded[col]) * (found - unrounded[col]);
+    }
+    return BITROOF_OK;
+}
+
+bitroof_status br_check_tbe_forward(const br_tbe_check *check, double *sqnr_db)
+{
+    const br_tbe_job *job = check->job;
+    BR_TRY(check->pass(check->each));
+    BR_TRY(br_check_all_written(check->context, &check->values, "the output"));
+    const bool pools = job->settings.pooling != BITROOF_POOLING_NONE;
+    const int64_t lookups = job->request.indices.count,
+                  sums = pools ? br_bag_count(&job->request) : lookups;
+    const int64_t values_in_each = br_size_product(lookups / br_max(sums, 1) + 1, job->widest_dim);
+    const int64_t samples =
+        br_min(sums, br_max(br_min(VALUES_TO_READ / values_in_each, MAX_SAMPLES), LEAST_SAMPLES));
+    power total = {0};
+    for (int64_t i = 0; i < samples; i++) {
+        const int64_t number = br_spread_sample(i, samples, sums);
+        BR_TRY(check_sum(check, pools ? sum_of_bag(job, number) : br_sum_with_lookup(job, number),
+                         &total));
+    }
+    *sqnr_db = 10 * log10(total.signal / total.noise);
+    return BITROOF_OK;
 }

@@ -2,12 +2,9 @@
 #include "bench/tbe_check.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+#include <math.h>
 
 enum { SAMPLES = 48, FILTER_SIZE = 1 << 12 };
-
-/* Arrays of the widest dim. The first four are each watched row's own. */
-enum { ROW, STATE, GRADIENT, SLACK, OWN_ARRAYS, NEW_ROW = 0, NEW_STATE, SHARED_ARRAYS };
 
 typedef struct watched_row {
     int table;
@@ -15,7 +12,8 @@ typedef struct watched_row {
     int64_t contributions;
     int64_t position; /* of the lookup whose weight's gradient is checked, or -1 */
     double weight_gradient, weight_gradient_slack;
-    double *arrays[OWN_ARRAYS];
+    double *values, *state;   /* before the pass */
+    double *gradient, *slack; /* the sum of the contributions, and how much it may err */
 } watched_row;
 
 typedef struct checker {
@@ -23,7 +21,7 @@ typedef struct checker {
     bitroof_table_part state_part;
     int count;
     watched_row rows[2 * SAMPLES];
-    double *shared[SHARED_ARRAYS];
+    double *new_values, *new_state; /* of the row that is being compared */
     float *drawn;
 } checker;
 
@@ -38,43 +36,47 @@ static bitroof_status watch(checker *self, const br_tbe_feature *feature, int64_
                             int64_t position)
 {
     watched_row *row = &self->rows[self->count++];
-    row->table = feature->table;
-    row->row = number;
-    row->dim = feature->dim;
-    row->position = position;
-    return read_both(self, row, row->arrays[ROW], row->arrays[STATE]);
+    const int64_t dim = feature->dim;
+    double *arrays = g_new0(double, 4 * dim);
+    *row = (watched_row){feature->table,
+                         number,
+                         dim,
+                         .position = position,
+                         .values = arrays,
+                         .state = arrays + dim,
+                         .gradient = arrays + 2 * dim,
+                         .slack = arrays + 3 * dim};
+    return read_both(self, row, row->values, row->state);
 }
 
 /* The rows of some lookups, and the row after each, which no lookup may name. */
 static bitroof_status watch_rows(checker *self)
 {
     const br_tbe_job *job = self->check->job;
-    const br_ids *indices = &job->request->indices;
+    const br_ids *indices = &job->request.indices;
     const int64_t samples = br_min(SAMPLES, indices->count);
     for (int64_t i = 0; i < samples; i++) {
         const int64_t position = br_spread_sample(i, samples, indices->count);
-        const br_tbe_feature *feature = br_feature_of_bag(job, br_bag_of_position(job, position));
+        const br_tbe_feature *feature = br_sum_with_lookup(job, position).feature;
         const int64_t row = br_id_at(indices, position);
         if (row >= 0)
             BR_TRY(watch(self, feature, row, position));
-        BR_TRY(watch(self, feature, (row + 1) % job->layout.tables[feature->table].rows, -1));
+        BR_TRY(watch(self, feature, (row + 1) % job->tables[feature->table].rows, -1));
     }
     return BITROOF_OK;
 }
 
-/* The output's gradient for a lookup, as it was rounded. Returns the length of its bag. */
-static int64_t draw_gradient(const checker *self, const br_tbe_feature *feature, int64_t position)
+/* The output's gradient for a lookup, as it was rounded. Returns the length of its sum. */
+static int64_t draw_gradient(const checker *self, int64_t position)
 {
-    const br_tbe_job *job = self->check->job;
     const br_format *format = br_format_of(self->check->values.format);
-    const int64_t bag = br_bag_of_position(job, position);
-    const int64_t first = job->settings.pooling == BITROOF_POOLING_NONE
-                              ? position * feature->dim
-                              : br_pooled_value_index(job, feature, bag - feature->first_bag);
-    br_random_values(self->check->random, BR_TBE_GRADIENT_TENSOR, first, feature->dim, self->drawn);
-    for (int64_t col = 0; format->id != BITROOF_FP32 && col < feature->dim; col++)
+    const br_tbe_sum sum = br_sum_with_lookup(self->check->job, position);
+    const int64_t dim = sum.feature->dim;
+    br_random_values(self->check->random, BR_TBE_GRADIENT_TENSOR, sum.value_index, dim,
+                     self->drawn);
+    for (int64_t col = 0; format->id != BITROOF_FP32 && col < dim; col++)
         self->drawn[col] = br_decode(format, br_encode(format, self->drawn[col], false));
-    return br_id_at(&job->request->offsets, bag + 1) - br_id_at(&job->request->offsets, bag);
+    return sum.length;
 }
 
 static void expect_weight_gradient(const checker *self, watched_row *row, int64_t bag_length)
@@ -82,7 +84,7 @@ static void expect_weight_gradient(const checker *self, watched_row *row, int64_
     const bool is_mean = self->check->job->settings.pooling == BITROOF_POOLING_MEAN;
     for (int64_t col = 0; col < row->dim; col++) {
         const double term =
-            self->drawn[col] * row->arrays[ROW][col] / (is_mean ? (double)bag_length : 1);
+            self->drawn[col] * row->values[col] / (is_mean ? (double)bag_length : 1);
         row->weight_gradient += term;
         row->weight_gradient_slack += (double)(row->dim + 4) * BR_FP32_SPACING * fabs(term);
     }
@@ -96,11 +98,11 @@ static void contribute(checker *self, const br_tbe_feature *feature, int64_t pos
     for (watched_row *row = self->rows; row < self->rows + self->count; row++) {
         if (row->table != feature->table || row->row != number)
             continue;
-        bag_length = bag_length ? bag_length : draw_gradient(self, feature, position);
+        bag_length = bag_length ? bag_length : draw_gradient(self, position);
         const double factor = br_lookup_factor(self->check, position, bag_length);
         for (int64_t col = 0; col < row->dim; col++) {
-            const double term = factor * self->drawn[col], sum = row->arrays[GRADIENT][col] += term;
-            row->arrays[SLACK][col] += 2 * BR_FP32_SPACING * (fabs(term) + fabs(sum));
+            const double term = factor * self->drawn[col], sum = row->gradient[col] += term;
+            row->slack[col] += 2 * BR_FP32_SPACING * (fabs(term) + fabs(sum));
         }
         row->contributions++;
         if (position == row->position && feature->has_weight_gradients)
@@ -108,15 +110,16 @@ static void contribute(checker *self, const br_tbe_feature *feature, int64_t pos
     }
 }
 
-static void scan_feature(checker *self, const br_tbe_feature *feature)
+static void scan_feature(checker *self, int64_t index)
 {
-    const br_tbe_request *request = self->check->job->request;
+    const br_tbe_request *request = &self->check->job->request;
+    const br_tbe_feature *feature = &self->check->job->features[index];
     bool may_be_watched[FILTER_SIZE] = {false}, has_any = false;
     for (const watched_row *row = self->rows; row < self->rows + self->count; row++)
         if (row->table == feature->table)
             has_any = may_be_watched[row->row % FILTER_SIZE] = true;
-    const int64_t end = br_id_at(&request->offsets, feature->first_bag + feature->bags);
-    for (int64_t at = br_id_at(&request->offsets, feature->first_bag); has_any && at < end; at++) {
+    const int64_t end = br_first_lookup(request, index + 1);
+    for (int64_t at = br_first_lookup(request, index); has_any && at < end; at++) {
         const int64_t number = br_id_at(&request->indices, at);
         if (may_be_watched[(uint64_t)number % FILTER_SIZE])
             contribute(self, feature, at, number);
@@ -137,33 +140,35 @@ static bitroof_status expect(const checker *self, const watched_row *row, const 
 /* Each value of Adagrad's state grows by the mean square of the columns that share it. */
 static bitroof_status compare_squares(const checker *self, const watched_row *row, int64_t sharing)
 {
-    const double *gradient = row->arrays[GRADIENT], *slack = row->arrays[SLACK];
+    const double *gradient = row->gradient, *slack = row->slack;
     for (int64_t i = 0; i < row->dim / sharing; i++) {
-        double expected = row->arrays[STATE][i], bound = 0;
+        double expected = row->state[i], bound = 0;
         for (int64_t col = i * sharing; col < (i + 1) * sharing; col++) {
             expected += gradient[col] * gradient[col] / (double)sharing;
             bound += (2 * fabs(gradient[col]) + slack[col]) * slack[col] / (double)sharing;
         }
         bound += (double)(sharing + 4) * br_spacing_near(BITROOF_FP32, expected);
-        BR_TRY(expect(self, row, "a state", self->shared[NEW_STATE][i], expected,
+        BR_TRY(expect(self, row, "a state", self->new_state[i], expected,
                       row->contributions ? bound : 0));
     }
     return BITROOF_OK;
 }
 
-static bitroof_status compare_adagrad(const checker *self, const watched_row *row,
-                                      bitroof_format format)
+static bitroof_status compare_adagrad(const checker *self, const watched_row *row)
 {
-    const int64_t sharing = row->dim / br_tbe_state_cols(self->check->job, row->dim);
+    const bitroof_format format = br_tbe_dtype_of(self->check->each)->format;
+    const bool is_rowwise =
+        self->check->job->settings.optimizer == BITROOF_OPTIMIZER_ROWWISE_ADAGRAD;
+    const int64_t sharing = is_rowwise ? row->dim : 1;
     BR_TRY(compare_squares(self, row, sharing));
     for (int64_t col = 0; col < row->dim; col++) {
         const double rate =
-            BR_TBE_LEARNING_RATE / (sqrt(self->shared[NEW_STATE][col / sharing]) + BR_TBE_EPSILON);
-        const double move = rate * row->arrays[GRADIENT][col];
-        const double expected = row->arrays[ROW][col] - move;
-        const double bound = rate * row->arrays[SLACK][col] + br_spacing_near(format, expected) +
+            BR_TBE_LEARNING_RATE / (sqrt(self->new_state[col / sharing]) + BR_TBE_EPSILON);
+        const double move = rate * row->gradient[col];
+        const double expected = row->values[col] - move;
+        const double bound = rate * row->slack[col] + br_spacing_near(format, expected) +
                              4 * BR_FP32_SPACING * (fabs(move) + fabs(expected));
-        BR_TRY(expect(self, row, "a value", self->shared[NEW_ROW][col], expected,
+        BR_TRY(expect(self, row, "a value", self->new_values[col], expected,
                       row->contributions ? bound : 0));
     }
     return BITROOF_OK;
@@ -172,9 +177,9 @@ static bitroof_status compare_adagrad(const checker *self, const watched_row *ro
 static bitroof_status compare_dense(const checker *self, const watched_row *row)
 {
     for (int64_t col = 0; col < row->dim; col++) {
-        BR_TRY(expect(self, row, "a value", self->shared[NEW_ROW][col], row->arrays[ROW][col], 0));
-        BR_TRY(expect(self, row, "a gradient", self->shared[NEW_STATE][col],
-                      row->arrays[GRADIENT][col], row->arrays[SLACK][col]));
+        BR_TRY(expect(self, row, "a value", self->new_values[col], row->values[col], 0));
+        BR_TRY(expect(self, row, "a gradient", self->new_state[col], row->gradient[col],
+                      row->slack[col]));
     }
     return BITROOF_OK;
 }
@@ -183,9 +188,9 @@ static bitroof_status compare_row(const checker *self, const watched_row *row)
 {
     const br_tbe_check *check = self->check;
     bitroof_context *context = check->context;
-    BR_TRY(read_both(self, row, self->shared[NEW_ROW], self->shared[NEW_STATE]));
+    BR_TRY(read_both(self, row, self->new_values, self->new_state));
     BR_TRY(self->state_part == BITROOF_TABLE_GRADIENT ? compare_dense(self, row)
-                                                      : compare_adagrad(self, row, check->format));
+                                                      : compare_adagrad(self, row));
     if (!check->weight_gradients || row->position < 0)
         return BITROOF_OK;
     float found;
@@ -194,40 +199,34 @@ static bitroof_status compare_row(const checker *self, const watched_row *row)
                   row->weight_gradient_slack);
 }
 
-static bitroof_status check_step(checker *self, br_work *pass, void *user)
+static void free_checker(checker *self)
 {
-    const br_tbe_check *check = self->check;
-    const br_tbe_job *job = check->job;
-    BR_TRY(watch_rows(self));
-    BR_TRY(pass(user));
-    for (int64_t i = 0; i < job->layout.feature_count; i++)
-        scan_feature(self, &job->features[i]);
     for (int i = 0; i < self->count; i++)
-        BR_TRY(compare_row(self, &self->rows[i]));
+        g_free(self->rows[i].values);
+    g_free(self->new_values);
+    g_free(self->new_state);
+    g_free(self->drawn);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(checker, free_checker)
+
+bitroof_status br_check_tbe_backward(const br_tbe_check *check)
+{
+    const br_tbe_job *job = check->job;
+    const bool is_dense = job->settings.optimizer == BITROOF_OPTIMIZER_DENSE;
+    g_auto(checker) self = {.check = check,
+                            .state_part = is_dense ? BITROOF_TABLE_GRADIENT : BITROOF_TABLE_SQUARES,
+                            .new_values = g_new0(double, job->widest_dim),
+                            .new_state = g_new0(double, job->widest_dim),
+                            .drawn = g_new0(float, job->widest_dim)};
+    BR_TRY(watch_rows(&self));
+    BR_TRY(check->pass(check->each));
+    for (int64_t i = 0; i < job->config.T; i++)
+        scan_feature(&self, i);
+    for (int i = 0; i < self.count; i++)
+        BR_TRY(compare_row(&self, &self.rows[i]));
     if (!check->weight_gradients)
         return BITROOF_OK;
     const bitroof_matrix all =
-        bitroof_dense(check->weight_gradients, BITROOF_FP32, 1, job->request->indices.count);
+        bitroof_dense(check->weight_gradients, BITROOF_FP32, 1, job->request.indices.count);
     return br_check_all_written(check->context, &all, "the weights' gradient");
-}
-
-bitroof_status br_check_tbe_backward(const br_tbe_check *check, br_work *pass, void *user)
-{
-    const size_t dim = (size_t)check->job->widest_dim;
-    const bool is_dense = check->job->settings.optimizer == BITROOF_OPTIMIZER_DENSE;
-    checker self = {.check = check,
-                    .state_part = is_dense ? BITROOF_TABLE_GRADIENT : BITROOF_TABLE_SQUARES,
-                    .drawn = calloc(dim, sizeof(float))};
-    double *memory =
-        calloc(dim, (BR_COUNT(self.rows) * OWN_ARRAYS + SHARED_ARRAYS) * sizeof *memory);
-    double *next = memory;
-    for (int i = 0; memory && i < SHARED_ARRAYS; i++, next += dim)
-        self.shared[i] = next;
-    for (int i = 0; memory && i < BR_COUNT(self.rows) * OWN_ARRAYS; i++, next += dim)
-        self.rows[i / OWN_ARRAYS].arrays[i % OWN_ARRAYS] = next;
-    const bitroof_status status = memory && self.drawn ? check_step(&self, pass, user)
-                                                       : br_no_memory(br_error_of(check->context));
-    free(memory);
-    free(self.drawn);
-    return status;
 }

@@ -1,47 +1,61 @@
 #include "embeddings/config.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* FBGEMM keeps the hitters in fp32, so shares that sum to 1 come back a little off. */
 #define HITTER_SLACK 1e-6
 
-br_tbe_config br_default_tbe_config(void)
-{
-    return (br_tbe_config){
-        .T = 32,
-        .E = 100000,
-        .D = 128,
-        .max_indices = BR_TBE_UNSET,
-        .batch_params = {.B = 512, .sigma_B = BR_TBE_UNSET, .vbe_num_ranks = BR_TBE_UNSET},
-        .indices_params = {.zipf_q = 0.1, .zipf_s = 0.1, .index_bits = 64, .offset_bits = 64},
-        .pooling_params = {.L = 20, .sigma_L = BR_TBE_UNSET}};
-}
+const char *const br_tbe_distribution_names[2] = {"normal", "uniform"};
+
+const br_tbe_config br_default_tbe_config = {
+    .T = 32,
+    .E = 100000,
+    .D = 128,
+    .max_indices = BR_TBE_UNSET,
+    .batch_params = {.B = 512, .sigma_B = BR_TBE_UNSET, .vbe_num_ranks = BR_TBE_UNSET},
+    .indices_params = {.zipf_q = 0.1, .zipf_s = 0.1, .index_bits = 64, .offset_bits = 64},
+    .pooling_params = {.L = 20, .sigma_L = BR_TBE_UNSET}};
 
 int64_t br_feature_table(const br_tbe_config *config, int64_t feature)
 {
     return config->feature_table_map.count ? config->feature_table_map.items[feature] : feature;
 }
 
-int64_t br_feature_rows(const br_tbe_config *config, int64_t feature)
+br_tbe_table br_feature_size(const br_tbe_config *config, int64_t feature)
 {
     if (config->embedding_specs.count)
-        return config->embedding_specs.items[2 * br_feature_table(config, feature)];
-    return config->Es.count ? config->Es.items[feature] : config->E;
+        return config->embedding_specs.items[br_feature_table(config, feature)];
+    return (br_tbe_table){config->Es.count ? config->Es.items[feature] : config->E,
+                          config->Ds.count ? config->Ds.items[feature] : config->D};
 }
 
-int64_t br_feature_dim(const br_tbe_config *config, int64_t feature)
-{
-    if (config->embedding_specs.count)
-        return config->embedding_specs.items[2 * br_feature_table(config, feature) + 1];
-    return config->Ds.count ? config->Ds.items[feature] : config->D;
-}
-
-const br_tbe_indices_params *br_feature_indices(const br_tbe_config *config, int64_t feature)
+const br_tbe_indices_params *br_feature_params(const br_tbe_config *config, int64_t feature)
 {
     return config->indices_params_list.count ? &config->indices_params_list.items[feature]
                                              : &config->indices_params;
+}
+
+int64_t br_tbe_table_count(const br_tbe_config *config)
+{
+    if (config->embedding_specs.count)
+        return config->embedding_specs.count;
+    int64_t last = 0;
+    for (int64_t feature = 0; feature < config->T; feature++)
+        last = br_max(last, br_feature_table(config, feature));
+    return br_min(last + 1, config->T);
+}
+
+static int64_t sum_of(const br_integers *list)
+{
+    int64_t sum = 0;
+    for (int64_t i = 0; i < list->count; i++)
+        sum += list->items[i];
+    return sum;
+}
+
+int64_t br_mean_of(const br_integers *list)
+{
+    return sum_of(list) / br_max(list->count, 1);
 }
 
 static bitroof_status check_lengths(const br_tbe_config *config, br_error *error)
@@ -67,9 +81,14 @@ static bitroof_status check_lengths(const br_tbe_config *config, br_error *error
     return BITROOF_OK;
 }
 
-static bitroof_status check_readers(const br_integers *map, int64_t tables, bool *is_read,
-                                    br_error *error)
+static bitroof_status check_map(const br_tbe_config *config, br_error *error)
 {
+    const br_integers *map = &config->feature_table_map;
+    if (!map->count && config->embedding_specs.count)
+        return br_invalid(error, "embedding_specs: needs feature_table_map, which says which table "
+                                 "each feature reads");
+    const int64_t tables = map->count ? br_tbe_table_count(config) : 0;
+    g_autofree bool *is_read = g_new0(bool, (size_t)tables);
     for (int64_t feature = 0; feature < map->count; feature++) {
         const int64_t table = map->items[feature];
         if (table >= tables)
@@ -90,42 +109,16 @@ static bitroof_status check_readers(const br_integers *map, int64_t tables, bool
     return BITROOF_OK;
 }
 
-int64_t br_tbe_table_count(const br_tbe_config *config)
-{
-    if (config->embedding_specs.count)
-        return config->embedding_specs.count / 2;
-    int64_t last = 0;
-    for (int64_t feature = 0; feature < config->T; feature++)
-        last = br_max(last, br_feature_table(config, feature));
-    return br_min(last + 1, config->T);
-}
-
-static bitroof_status check_map(const br_tbe_config *config, br_error *error)
-{
-    if (!config->feature_table_map.count)
-        return config->embedding_specs.count
-                   ? br_invalid(error, "embedding_specs: needs feature_table_map, which says "
-                                       "which table each feature reads")
-                   : BITROOF_OK;
-    const int64_t tables = br_tbe_table_count(config);
-    bool *is_read = calloc((size_t)tables, sizeof *is_read);
-    if (!is_read)
-        return br_no_memory(error);
-    const bitroof_status status = check_readers(&config->feature_table_map, tables, is_read, error);
-    free(is_read);
-    return status;
-}
-
-/* Es and Ds repeat, for each feature, one half of its table's spec. */
+/* Es and Ds repeat, for each feature, the rows or the dim of its table. */
 static bitroof_status check_sizes_agree(const br_tbe_config *config, const char *name,
-                                        const br_integers *sizes, int half, br_error *error)
+                                        const br_integers *sizes, br_error *error)
 {
     for (int64_t feature = 0; feature < sizes->count; feature++) {
         const int64_t table = br_feature_table(config, feature);
-        int64_t size = sizes->items[feature];
-        if (config->embedding_specs.count)
-            size = config->embedding_specs.items[2 * table + half];
-        else if (feature > 0 && table == br_feature_table(config, feature - 1))
+        const br_tbe_table spec = br_feature_size(config, feature);
+        int64_t size = sizes == &config->Es ? spec.rows : spec.dim;
+        if (!config->embedding_specs.count && feature > 0 &&
+            table == br_feature_table(config, feature - 1))
             size = sizes->items[feature - 1];
         if (size != sizes->items[feature])
             return br_invalid(error,
@@ -140,12 +133,9 @@ static bitroof_status check_sizes_agree(const br_tbe_config *config, const char 
 
 static bitroof_status check_max_indices(const br_tbe_config *config, br_error *error)
 {
-    if (config->max_indices == BR_TBE_UNSET || !config->Es.count || !config->Ds.count)
-        return BITROOF_OK;
-    int64_t rows = 0;
-    for (int64_t feature = 0; feature < config->T; feature++)
-        rows += config->Es.items[feature];
-    if (config->max_indices == rows - 1)
+    const int64_t rows = sum_of(&config->Es);
+    if (config->max_indices == BR_TBE_UNSET || config->max_indices == rows - 1 ||
+        !config->Es.count || !config->Ds.count)
         return BITROOF_OK;
     return br_invalid(error, "max_indices: is %" PRId64 ", but must be sum(Es) - 1 = %" PRId64,
                       config->max_indices, rows - 1);
@@ -167,13 +157,13 @@ static bitroof_status check_hitter_sum(const br_reals *hitters, const char *path
 static bitroof_status check_feature_indices(const br_tbe_config *config, int64_t feature,
                                             br_error *error)
 {
-    const br_reals *hitters = &br_feature_indices(config, feature)->heavy_hitters;
-    const int64_t rows = br_feature_rows(config, feature);
-    char path[48] = "indices_params";
-    if (config->indices_params_list.count) {
-        snprintf(path, sizeof path, "indices_params_list[%" PRId64 "]", feature);
+    const br_reals *hitters = &br_feature_params(config, feature)->heavy_hitters;
+    const int64_t rows = br_feature_size(config, feature).rows;
+    g_autofree char *path = config->indices_params_list.count
+                                ? g_strdup_printf("indices_params_list[%" PRId64 "]", feature)
+                                : g_strdup("indices_params");
+    if (config->indices_params_list.count)
         BR_TRY(check_hitter_sum(hitters, path, error));
-    }
     if (hitters->count >= rows)
         return br_invalid(error,
                           "%s.heavy_hitters: there are %" PRId64 ", but they must be fewer than "
@@ -216,8 +206,8 @@ bitroof_status br_check_tbe_config(const br_tbe_config *config, br_error *error)
 {
     BR_TRY(check_lengths(config, error));
     BR_TRY(check_map(config, error));
-    BR_TRY(check_sizes_agree(config, "Es", &config->Es, 0, error));
-    BR_TRY(check_sizes_agree(config, "Ds", &config->Ds, 1, error));
+    BR_TRY(check_sizes_agree(config, "Es", &config->Es, error));
+    BR_TRY(check_sizes_agree(config, "Ds", &config->Ds, error));
     BR_TRY(check_max_indices(config, error));
     BR_TRY(check_hitter_sum(&config->indices_params.heavy_hitters, "indices_params", error));
     for (int64_t feature = 0; feature < config->T; feature++)
@@ -227,15 +217,15 @@ bitroof_status br_check_tbe_config(const br_tbe_config *config, br_error *error)
 
 void br_free_tbe_config(br_tbe_config *config)
 {
-    free(config->Es.items);
-    free(config->Ds.items);
-    free(config->embedding_specs.items);
-    free(config->feature_table_map.items);
-    free(config->batch_params.Bs.items);
-    free(config->indices_params.heavy_hitters.items);
+    g_free(config->Es.items);
+    g_free(config->Ds.items);
+    g_free(config->embedding_specs.items);
+    g_free(config->feature_table_map.items);
+    g_free(config->batch_params.Bs.items);
+    g_free(config->indices_params.heavy_hitters.items);
     for (int64_t i = 0; i < config->indices_params_list.count; i++)
-        free(config->indices_params_list.items[i].heavy_hitters.items);
-    free(config->indices_params_list.items);
-    free(config->pooling_params.Ls.items);
-    *config = br_default_tbe_config();
+        g_free(config->indices_params_list.items[i].heavy_hitters.items);
+    g_free(config->indices_params_list.items);
+    g_free(config->pooling_params.Ls.items);
+    *config = br_default_tbe_config;
 }

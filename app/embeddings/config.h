@@ -2,14 +2,11 @@
 #ifndef BR_EMBEDDINGS_CONFIG_H
 #define BR_EMBEDDINGS_CONFIG_H
 
-#include "private.h"
+#include "embeddings/request.h"
 
-enum {
-    BR_TBE_UNSET = -1, /* an optional number that is absent or null */
-    BR_TBE_MAX_FEATURES = 1 << 20
-};
+enum { BR_TBE_UNSET = -1 }; /* an optional number that is absent or null */
 
-/* Every list owns its items, which come from malloc. An optional list is unset if it is empty. */
+/* Every list owns its items. An optional list is unset if it is empty. */
 typedef struct br_integers {
     int64_t count, *items;
 } br_integers;
@@ -19,7 +16,12 @@ typedef struct br_reals {
     double *items;
 } br_reals;
 
+typedef struct br_tbe_table {
+    int64_t rows, dim;
+} br_tbe_table;
+
 typedef enum br_tbe_distribution { BR_TBE_NORMAL, BR_TBE_UNIFORM } br_tbe_distribution;
+extern const char *const br_tbe_distribution_names[2];
 
 typedef struct br_tbe_batch_params {
     int64_t B, sigma_B;
@@ -51,7 +53,10 @@ typedef struct br_tbe_config {
     bool mixed_dim, weighted, use_cpu;
     br_integers Es, Ds;
     int64_t max_indices;
-    br_integers embedding_specs; /* E, then D, for each table */
+    struct {
+        int64_t count;
+        br_tbe_table *items;
+    } embedding_specs;
     br_integers feature_table_map;
     br_tbe_batch_params batch_params;
     br_tbe_indices_params indices_params;
@@ -60,20 +65,24 @@ typedef struct br_tbe_config {
 } br_tbe_config;
 
 /* FBGEMM's default workload. Start from it, since 0 is a value of sigma_B and sigma_L. */
-br_tbe_config br_default_tbe_config(void);
+extern const br_tbe_config br_default_tbe_config;
 
 /* Checks that the fields agree with one another. The message starts with a field's name. */
 bitroof_status br_check_tbe_config(const br_tbe_config *config, br_error *error);
 
 void br_free_tbe_config(br_tbe_config *config);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_tbe_config, br_free_tbe_config)
 
-/* What holds for a feature, from the most specific field that is set. */
+/* What holds for a feature, from the most specific field that is set. The dim is the one before
+ * any is drawn. */
 int64_t br_feature_table(const br_tbe_config *config, int64_t feature);
-int64_t br_feature_rows(const br_tbe_config *config, int64_t feature);
-int64_t br_feature_dim(const br_tbe_config *config, int64_t feature); /* before any is drawn */
-const br_tbe_indices_params *br_feature_indices(const br_tbe_config *config, int64_t feature);
+br_tbe_table br_feature_size(const br_tbe_config *config, int64_t feature);
+const br_tbe_indices_params *br_feature_params(const br_tbe_config *config, int64_t feature);
 
 int64_t br_tbe_table_count(const br_tbe_config *config);
+
+/* Rounded down. */
+int64_t br_mean_of(const br_integers *list);
 
 /* Recorded configs set sigma_B and vbe_num_ranks beside Bs, where they mean nothing. */
 static inline bool br_draws_batch_sizes(const br_tbe_batch_params *batch)

@@ -2,7 +2,7 @@
 #ifndef BR_EMBEDDINGS_DICE_H
 #define BR_EMBEDDINGS_DICE_H
 
-#include "core/random_bits.h"
+#include "private.h"
 
 #include <math.h>
 

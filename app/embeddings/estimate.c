@@ -305,20 +305,19 @@ bitroof_status br_estimate_rows(const br_tally *lookups, int64_t rows, int64_t m
 {
     *estimate = (br_rows_estimate){.lookups = lookups->total,
                                    .distinct = lookups->distinct,
+                                   .given_rows = rows,
                                    .rows = rows,
                                    .zipf_q = 1,
                                    .zipf_s = FLATTEST_S};
-    br_tally counts = {0};
-    bitroof_status status = BITROOF_OK;
-    for (int64_t i = 0; status == BITROOF_OK && i < lookups->capacity; i++)
+    g_auto(br_tally) counts = {0};
+    for (int64_t i = 0; i < lookups->capacity; i++)
         if (lookups->slots[i].count)
-            status = br_add_to_tally(&counts, lookups->slots[i].count, 1, error);
-    if (status == BITROOF_OK && counts.slots) {
-        tail rest = sort_into_runs(&counts);
-        take_hitters(&rest, estimate);
-        if (rest.run_count)
-            fit_tail(&rest, most_rows, estimate);
-    }
-    br_free_tally(&counts);
-    return status;
+            BR_TRY(br_add_to_tally(&counts, lookups->slots[i].count, 1, error));
+    if (!counts.slots)
+        return BITROOF_OK;
+    tail rest = sort_into_runs(&counts);
+    take_hitters(&rest, estimate);
+    if (rest.run_count)
+        fit_tail(&rest, most_rows, estimate);
+    return BITROOF_OK;
 }

@@ -8,7 +8,7 @@ enum { BR_MAX_HITTERS = 20 };
 
 typedef struct br_rows_estimate {
     int64_t lookups, distinct;
-    int64_t rows; /* of the table to draw from */
+    int64_t given_rows, rows; /* of the trace's table, and of the one to draw from */
     int hitter_count;
     double hitters[BR_MAX_HITTERS], hitter_share;
     double zipf_q, zipf_s;

@@ -1,10 +1,6 @@
 #include "embeddings/tally.h"
 
-#include "core/random_bits.h"
-#include "cpu/system.h"
-
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { FIRST_CAPACITY = 64, LOOKAHEAD = 16 };
 
@@ -35,18 +31,16 @@ static bitroof_status grow(br_tally *tally, br_error *error)
     br_tally grown = *tally;
     grown.capacity = br_max(2 * tally->capacity, FIRST_CAPACITY);
     const int64_t bytes = grown.capacity * (int64_t)sizeof *grown.slots;
-    if (bytes >= 64 * BR_MIB && bytes > br_available_memory(""))
+    if (bytes >= 64 * BR_MIB && bytes > br_host_available_bytes())
         return br_fail(error, BITROOF_OUT_OF_MEMORY,
                        "there is not enough memory to count over %" PRId64
                        " distinct rows; use --tables or --max-rows",
                        tally->distinct);
-    grown.slots = calloc((size_t)grown.capacity, sizeof *grown.slots);
-    if (!grown.slots)
-        return br_no_memory(error);
+    grown.slots = g_new0(br_count, (size_t)grown.capacity);
     for (int64_t i = 0; i < tally->capacity; i++)
         if (tally->slots[i].count)
             *find_slot(&grown, tally->slots[i].value) = tally->slots[i];
-    free(tally->slots);
+    g_free(tally->slots);
     *tally = grown;
     return BITROOF_OK;
 }
@@ -91,6 +85,6 @@ bitroof_status br_pour_tally(br_tally *from, br_tally *to, br_error *error)
 
 void br_free_tally(br_tally *tally)
 {
-    free(tally->slots);
+    g_free(tally->slots);
     *tally = (br_tally){0};
 }

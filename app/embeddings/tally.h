@@ -8,7 +8,8 @@ typedef struct br_count {
     int64_t value, count; /* a free slot has a count of 0 */
 } br_count;
 
-/* A hash table. Zero is empty. */
+/* A hash table of our own, because a trace has millions of rows and GLib's cannot prefetch them.
+ * Zero is empty. */
 typedef struct br_tally {
     br_count *slots;
     int64_t capacity, distinct, total;
@@ -24,5 +25,6 @@ bitroof_status br_tally_rows(br_tally *tally, const br_ids *indices, br_error *e
 bitroof_status br_pour_tally(br_tally *from, br_tally *to, br_error *error);
 
 void br_free_tally(br_tally *tally);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_tally, br_free_tally)
 
 #endif

@@ -40,6 +40,12 @@ void br_show_progress(double left_s, const char *format, ...)
         in_use.show_progress(left_s, step);
 }
 
+void br_end_progress(void)
+{
+    if (in_use.end_progress)
+        in_use.end_progress();
+}
+
 void br_catch_interrupts(void)
 {
     if (in_use.catch_interrupts)

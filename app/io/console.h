@@ -11,6 +11,7 @@ typedef struct br_console {
     void (*tell)(const char *line);
     void (*caveat)(const char *line);
     void (*show_progress)(double left_s, const char *step);
+    void (*end_progress)(void);
     void (*catch_interrupts)(void);
     bool (*keep_going)(void);
 } br_console;
@@ -25,6 +26,9 @@ G_GNUC_PRINTF(1, 2) void br_caveat(const char *format, ...);
 
 /* Starts a step, and `left_s` is the estimate for it and all later ones, or NaN. */
 G_GNUC_PRINTF(2, 3) void br_show_progress(double left_s, const char *format, ...);
+
+/* Takes the progress off the screen, before anything is written past the console. */
+void br_end_progress(void);
 
 /* From now on the first Ctrl-C or SIGTERM only makes br_keep_going false. */
 void br_catch_interrupts(void);

@@ -3,7 +3,7 @@
 #include "io/names.h"
 #include "io/number.h"
 
-#include <string.h>
+#include <glib.h>
 #include <yaml.h>
 
 typedef struct reader {
@@ -26,8 +26,6 @@ static bitroof_status advance(reader *self)
     yaml_event_delete(&self->event);
     if (yaml_parser_parse(&self->parser, &self->event))
         return BITROOF_OK;
-    if (parser->error == YAML_MEMORY_ERROR)
-        return br_no_memory(self->error);
     if (parser->error == YAML_READER_ERROR)
         return br_invalid(self->error, "byte %zu: not valid YAML: %s", parser->problem_offset,
                           parser->problem);
@@ -40,13 +38,9 @@ static bitroof_status advance(reader *self)
 /* 100_000 is a number in YAML 1.1, which PyYAML follows, and 1e5 is one in YAML 1.2. */
 static bool parse_number(const char *text, double *value)
 {
-    char digits[64];
-    size_t length = 0;
-    for (; *text && length + 1 < sizeof digits; text++)
-        if (*text != '_')
-            digits[length++] = *text;
-    digits[length] = '\0';
-    return !*text && br_parse_number(digits, value);
+    g_auto(GStrv) groups = g_strsplit(text, "_", 0);
+    g_autofree char *digits = g_strjoinv("", groups);
+    return br_parse_number(digits, value);
 }
 
 static json_t *scalar_of(const yaml_event_t *event)
@@ -95,21 +89,10 @@ static bitroof_status read_items(reader *self, int depth, json_t *array)
         BR_TRY(advance(self));
         if (self->event.type == YAML_SEQUENCE_END_EVENT)
             return BITROOF_OK;
-        json_t *item;
+        json_auto_t *item = NULL;
         BR_TRY(read_value(self, depth, &item));
-        if (json_array_append_new(array, item) != 0)
-            return br_no_memory(self->error);
+        json_array_append(array, item);
     }
-}
-
-static bitroof_status read_member(reader *self, int depth, const char *key, json_t *object)
-{
-    if (json_object_get(object, key))
-        return br_invalid(self->error, "line %zu: the key '%.40s' comes twice", line_of(self), key);
-    json_t *value;
-    BR_TRY(advance(self));
-    BR_TRY(read_value(self, depth, &value));
-    return json_object_set_new(object, key, value) == 0 ? BITROOF_OK : br_no_memory(self->error);
 }
 
 /* The key << names a mapping, or a list of them, whose members fill in those that are missing. */
@@ -133,9 +116,14 @@ static bitroof_status read_members(reader *self, int depth, json_t *object)
             return merge_defaults(self, object);
         if (self->event.type != YAML_SCALAR_EVENT)
             return br_invalid(self->error, "line %zu: a key must be a name", line_of(self));
-        char key[128];
-        snprintf(key, sizeof key, "%s", (const char *)self->event.data.scalar.value);
-        BR_TRY(read_member(self, depth, key, object));
+        g_autofree char *key = g_strdup((const char *)self->event.data.scalar.value);
+        if (json_object_get(object, key))
+            return br_invalid(self->error, "line %zu: the key '%.40s' comes twice", line_of(self),
+                              key);
+        json_auto_t *value = NULL;
+        BR_TRY(advance(self));
+        BR_TRY(read_value(self, depth, &value));
+        json_object_set(object, key, value);
     }
 }
 
@@ -148,40 +136,25 @@ static const char *anchor_of(const yaml_event_t *event)
     }
 }
 
-static bitroof_status read_contents(reader *self, int depth, json_t **value)
+/* Reads the value that the latest event starts. The caller releases it even after a failure. */
+static bitroof_status read_value(reader *self, int depth, json_t **value)
 {
+    if (self->event.type == YAML_ALIAS_EVENT)
+        return read_alias(self, value);
     const bool is_scalar = self->event.type == YAML_SCALAR_EVENT,
                is_sequence = self->event.type == YAML_SEQUENCE_START_EVENT;
     if (!is_scalar && depth == BR_YAML_MAX_DEPTH)
         return br_invalid(self->error, "line %zu: is nested more than %d levels deep",
                           line_of(self), BR_YAML_MAX_DEPTH);
-    *value = is_scalar ? scalar_of(&self->event) : is_sequence ? json_array() : json_object();
-    if (!*value)
-        return br_no_memory(self->error);
-    if (is_scalar)
-        return BITROOF_OK;
-    return (is_sequence ? read_items : read_members)(self, depth + 1, *value);
-}
-
-/* Reads the value that the latest event starts. */
-static bitroof_status read_value(reader *self, int depth, json_t **value)
-{
-    *value = NULL;
-    if (self->event.type == YAML_ALIAS_EVENT)
-        return read_alias(self, value);
-    char anchor[128];
-    snprintf(anchor, sizeof anchor, "%s", anchor_of(&self->event) ? anchor_of(&self->event) : "");
+    g_autofree char *anchor = g_strdup(anchor_of(&self->event));
     const int64_t before = self->values++;
-    bitroof_status status = read_contents(self, depth, value);
-    if (status == BITROOF_OK && anchor[0] &&
+    *value = is_scalar ? scalar_of(&self->event) : is_sequence ? json_array() : json_object();
+    if (!is_scalar)
+        BR_TRY((is_sequence ? read_items : read_members)(self, depth + 1, *value));
+    if (anchor)
         json_object_set_new(self->anchors, anchor,
-                            json_pack("[OI]", *value, (json_int_t)(self->values - before))) != 0)
-        status = br_no_memory(self->error);
-    if (status != BITROOF_OK) {
-        json_decref(*value);
-        *value = NULL;
-    }
-    return status;
+                            json_pack("[OI]", *value, (json_int_t)(self->values - before)));
+    return BITROOF_OK;
 }
 /* NOLINTEND(misc-no-recursion) */
 
@@ -210,18 +183,13 @@ bitroof_status br_parse_yaml_object(const char *text, json_t **root, br_error *e
 {
     reader self = {.anchors = json_object(), .error = error};
     *root = NULL;
-    if (!self.anchors || !yaml_parser_initialize(&self.parser)) {
-        json_decref(self.anchors);
-        return br_no_memory(error);
-    }
+    yaml_parser_initialize(&self.parser);
     yaml_parser_set_input_string(&self.parser, (const unsigned char *)text, strlen(text));
     const bitroof_status status = read_documents(&self, root);
     yaml_event_delete(&self.event);
     yaml_parser_delete(&self.parser);
     json_decref(self.anchors);
-    if (status != BITROOF_OK) {
-        json_decref(*root);
-        *root = NULL;
-    }
+    if (status != BITROOF_OK)
+        g_clear_pointer(root, json_decref);
     return status;
 }

@@ -30,4 +30,6 @@ void br_print_timings(const br_sink *sink, const br_report *report, const br_col
 
 extern const br_text_form br_bench_gemm_text, br_bench_linear_text, br_bench_quantize_text;
 
+extern const br_text_form br_bench_tbe_text, br_trace_fit_text, br_trace_generate_text;
+
 #endif

@@ -24,14 +24,6 @@ typedef struct br_memory_probe {
 
 enum { BR_PROBE_GRANULE_BYTES = 4096 };
 
-typedef struct br_placed {
-    void *memory;
-    int64_t bytes;
-    bitroof_location location;
-} br_placed;
-
-typedef bitroof_status br_work(void *user);
-
 /* core/lookup.h and core/optimizer.h define them, for the few files that look inside. */
 typedef struct br_lookup br_lookup;
 typedef struct br_faults br_faults;

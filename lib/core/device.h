@@ -4,7 +4,7 @@
 
 #include "core/common.h"
 
-#include <bitroof/matrix.h>
+#include <bitroof/tables.h>
 
 /* The kinds of multiplication that have a peak of their own. */
 typedef enum br_arithmetic {
@@ -76,5 +76,15 @@ static inline int64_t br_last_cache_bytes(const br_device_info *device)
 {
     return device->caches[device->cache_count - 1].bytes;
 }
+
+/* A block of memory on a device, or on the host within its reach. */
+typedef struct br_placed {
+    void *memory;
+    int64_t bytes;
+    bitroof_location location;
+} br_placed;
+
+/* Issues some operations on a device. */
+typedef bitroof_status br_work(void *user);
 
 #endif

@@ -1,5 +1,6 @@
 #include "ops/location.h"
 
+#include "core/backend.h"
 #include "cpu/system.h"
 
 #include <inttypes.h>

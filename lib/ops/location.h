@@ -2,7 +2,7 @@
 #ifndef BR_OPS_LOCATION_H
 #define BR_OPS_LOCATION_H
 
-#include "core/backend.h"
+#include "core/device.h"
 
 /* Refuses one that the context's device lacks. */
 bitroof_status br_check_location(bitroof_context *context, bitroof_location location);

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "cli/command.h"
-#include "cli/tbe_config.h"
+#include "embeddings/overrides.h"
 #include "io/number.h"
 
 #include <string.h>
@@ -37,9 +37,9 @@ static void parse(const br_command *command, char *const *words)
     for (int i = 0; i < arguments.count; i++)
         if (arguments.flags[i].value)
             read_in_every_syntax(&arguments, arguments.flags[i].name);
-    if (!br_value(&arguments, "tbe-config")) {
+    if (!arguments.options.tbe.config_path) {
         br_tbe_config config;
-        succeeds(br_select_tbe_config(&arguments, &config), &error);
+        succeeds(br_select_tbe_config(&arguments.options.tbe, &config, &error), &error);
         br_free_tbe_config(&config);
     }
 }

@@ -1,25 +1,21 @@
 #include "fuzz.h"
 
 #include "embeddings/config_file.h"
-#include "embeddings/generate.h"
-
-static void ignore_key(const char *path)
-{
-    (void)path;
-}
+#include "embeddings/draw.h"
 
 /* What was read can be dumped and read again, and drawn from if it is small. */
 static void use(const br_tbe_config *config, br_error *error)
 {
     json_t *dumped = br_tbe_config_json(config);
     br_tbe_config again;
-    require(br_parse_tbe_config(dumped, ignore_key, &again, error) == BITROOF_OK, error);
+    require(br_parse_tbe_config(dumped, &again, error) == BITROOF_OK, error);
     br_free_tbe_config(&again);
     json_decref(dumped);
-    if (br_tbe_generation_bytes(config, 1) > 64 * BR_KIB)
+    if (br_tbe_drawing_bytes(config) > 64 * BR_KIB)
         return;
     br_tbe_request request;
-    succeeds(br_generate_tbe_request(config, 0, &request, error), error);
+    if (succeeds(br_draw_tbe_bags(config, 0, &request, error), error))
+        br_draw_tbe_indices(config, 0, 0, &request);
     br_free_tbe_request(&request);
 }
 
@@ -31,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!succeeds(br_read_tbe_document(path, &root, &error), &error))
         return 0;
     br_tbe_config config;
-    if (succeeds(br_parse_tbe_config(root, ignore_key, &config, &error), &error))
+    if (succeeds(br_parse_tbe_config(root, &config, &error), &error))
         use(&config, &error);
     br_free_tbe_config(&config);
     json_decref(root);

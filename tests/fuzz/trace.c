@@ -12,7 +12,7 @@ static void require_safe_to_replay(const br_trace *trace, const br_error *error)
         bag += br_feature_bags(request, feature);
         for (; position < br_id_at(&request->offsets, bag); position++) {
             const int64_t index = br_id_at(&request->indices, position);
-            require(index >= -1 && index < trace->Es.items[feature], error);
+            require(index >= -1 && index < trace->Es[feature], error);
         }
     }
     require(bag == request->offsets.count - 1 && position == request->indices.count, error);
@@ -35,13 +35,12 @@ static const char *as_file_without_checksums(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = as_file_without_checksums(data, size);
-    const br_trace_source sources[] = {
-        {.path = path, .may_lack_offsets = true},
-        {.path = path, .tables = {2, (int64_t[]){1, 0}}, .max_rows = 5}};
+    const br_tbe_options sources[] = {{.trace_path = path},
+                                      {.trace_path = path, .tables = "1,0", .max_rows = 5}};
     for (int i = 0; i < BR_COUNT(sources); i++) {
         br_error error = {""};
         br_trace trace;
-        if (succeeds(br_load_trace(&sources[i], &trace, &error), &error))
+        if (succeeds(br_load_trace(&sources[i], i == 0, &trace, &error), &error))
             require_safe_to_replay(&trace, &error);
         br_free_trace(&trace);
     }
