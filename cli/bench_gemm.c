@@ -2,10 +2,8 @@
 #include "cli/sweep_flags.h"
 
 static const br_flag kernel_flags[] = {
-    {"kernels", "KERNEL,..",
-     "fp32, bf16, tensorwise, rowwise, blockwise, mxfp8, mxfp4, nvfp4, nvfp4_static, int8, "
-     "fp8_weight_only or int8_weight_only. The default is all but fp32.",
-     BR_INTO(list, gemm.kernels), .names = BR_SERVING_RECIPES, .what = "kernel"},
+    {"kernels", "KERNEL,..", "{names}. The default is all but fp32.", BR_INTO(list, gemm.kernels),
+     .names = BR_SERVING_RECIPES, .what = "kernel"},
     {"bench-quantize", NULL, "Also time quantizing the activation from bf16, as serving must.",
      BR_INTO(switch, gemm.bench_quantize)},
     {"quantize-weights", NULL, "Also time quantizing both the activation and the weights.",

@@ -8,10 +8,8 @@ static const char *const truths[] = {"False", "True"};
         BR_AMONG(br_scaling_type_names, "scaling type"), .fallback = "dynamic"
 
 static const br_flag flags[] = {
-    {"recipe", "RECIPE,..",
-     "tensorwise (the default), rowwise, rowwise_with_gw_hp, blockwise, mxfp8 or mxfp4.",
-     BR_INTO(list, training.recipes), .names = BR_QUANTIZED_LAYERS, .what = "training recipe",
-     .fallback = "tensorwise"},
+    {"recipe", "RECIPE,..", "{names}. The default is tensorwise.", BR_INTO(list, training.recipes),
+     .names = BR_QUANTIZED_LAYERS, .what = "training recipe", .fallback = "tensorwise"},
     {"scaling-type-x", "TYPE,..",
      "dynamic (the default), delayed or static, for tensorwise. Lists multiply.",
      SCALING_TYPE_OF(BITROOF_LINEAR_X)},

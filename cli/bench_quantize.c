@@ -1,10 +1,10 @@
 #include "cli/output.h"
 #include "cli/sweep_flags.h"
 
-static const br_flag flags[] = {
-    {"format", "FORMAT,..", BR_FORMAT_NAMES ". The default is fused8, or with --input all of them.",
-     BR_INTO(list, format.formats), BR_AMONG(br_schemes, "format")},
-    {0}};
+static const br_flag flags[] = {{"format", "FORMAT,..",
+                                 "{names}. The default is fused8, or with --input all of them.",
+                                 BR_INTO(list, format.formats), BR_AMONG(br_schemes, "format")},
+                                {0}};
 
 static const br_flag random_flags[] = {
     {"rows", "ROWS,..", "The default is 100,120,1000, as in FBGEMM's benchmark.",

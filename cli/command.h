@@ -31,6 +31,11 @@ extern const br_command br_trace_fit_command, br_trace_generate_command;
 
 extern const br_command br_report_command, br_compare_command;
 
+/* A flag's help with its lists filled in, which the caller frees. {names} stands for the flag's own
+ * names, and {presets} for the models. {both modes}, {inference only} and {training only} are
+ * recipes. */
+char *br_help_of(const br_flag *flag);
+
 extern const br_flag br_shape_flags[], br_device_flags[], br_cpu_flags[], br_format_option_flags[];
 extern const br_flag br_verbose_flags[];
 extern const br_alias br_shape_aliases[];

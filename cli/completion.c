@@ -72,8 +72,10 @@ static void print_offers(const br_command *command)
         print_offer(name, (int)(space - name) + 1, false, space + 1, command->summary);
     print_offer(name, length, true, "help", "Show the flags.");
     for (const br_flag *const *table = command->flags; *table; table++)
-        for (const br_flag *flag = *table; flag->name; flag++)
-            print_offer(name, length, true, flag->name, flag->help);
+        for (const br_flag *flag = *table; flag->name; flag++) {
+            g_autofree char *help = br_help_of(flag);
+            print_offer(name, length, true, flag->name, help);
+        }
 }
 
 bitroof_status br_print_completion(const br_command *const *commands, const char *name,

@@ -1,10 +1,10 @@
 /* The quantize and dequantize commands. */
 #include "cli/output.h"
 
-static const br_flag quantize_flags[] = {{"format", "FORMAT", BR_FORMAT_NAMES ".",
-                                          BR_INTO(list, format.formats),
-                                          BR_AMONG(br_schemes, "format")},
-                                         {0}};
+static const br_flag quantize_flags[] = {
+    {"format", "FORMAT", "{names}. Other names, such as fp8 and int8, work too.",
+     BR_INTO(list, format.formats), BR_AMONG(br_schemes, "format")},
+    {0}};
 
 static const br_flag dequantize_flags[] = {
     {"dtype", "DTYPE",
@@ -34,8 +34,10 @@ static bitroof_status convert(br_run *run, bool quantizes)
 {
     const br_arguments *arguments = run->arguments;
     const br_options *options = &arguments->options;
-    if (quantizes && options->format.formats.count == 0)
-        return br_invalid(&run->error, "needs --format: " BR_FORMAT_NAMES);
+    if (quantizes && options->format.formats.count == 0) {
+        g_autofree char *names = br_list_names(BR_NAMES(br_schemes), " or ");
+        return br_invalid(&run->error, "needs --format: %s", names);
+    }
     if (arguments->operand_count < 2)
         return br_invalid(&run->error,
                           "needs IN and OUT: two safetensors files, or two models' folders");

@@ -11,7 +11,8 @@ static void list_flags(const br_command *command, entry_printer *print)
         for (const br_flag *flag = *table; flag->name; flag++) {
             g_autofree char *term =
                 g_strconcat("--", flag->name, flag->value ? " " : "", flag->value, NULL);
-            print(term, flag->help);
+            g_autofree char *help = br_help_of(flag);
+            print(term, help);
         }
     }
 }

@@ -7,9 +7,8 @@
 
 static const br_flag flags[] = {
     {"recipe", "RECIPE,..",
-     "rowwise (the default), tensorwise, blockwise, mxfp8 or mxfp4. In inference also nvfp4, "
-     "nvfp4_static, int8, fp8_weight_only and int8_weight_only; in training also "
-     "rowwise_with_gw_hp and tensorwise_delayed.",
+     "{both modes}. In inference also {inference only}; in training also {training only}. The "
+     "default is rowwise. Other names, such as fp8, w8a8 and w8a16, work too.",
      BR_INTO(list, question.recipes), .names = BR_QUANTIZED_RECIPES, .what = "recipe"},
     {"mode", "MODE", "inference (the default), or training: the forward and the backward pass.",
      BR_INTO(choice, question.mode), BR_AMONG(br_mode_names, "mode"), .fallback = "inference"},

@@ -1,21 +1,21 @@
-/* The flags that several commands take. */
+/* The flags that several commands take, and the lists that help takes from the catalog. */
+#include "catalog/model_source.h"
+#include "catalog/recipe.h"
 #include "cli/command.h"
 
 const br_flag br_shape_flags[] = {
     {"model", "MODEL",
      "A Hugging Face config.json, its folder, or its name if it was downloaded; or a preset: "
-     "llama-3.2-1b, llama-3.1-8b, "
-     "llama-3.1-70b, llama-3.1-405b, mistral-7b, mixtral-8x7b, qwen3-0.6b, qwen3-32b, "
-     "qwen3-vl-32b, gpt2-large or deepseek-v3.",
+     "{presets}.",
      BR_INTO(text, shapes.model)},
     {"like", "TYPE",
      "Assume that a config which bitroof does not know is built like this model_type, such as "
      "llama. The results then say so.",
      BR_INTO(text, shapes.like)},
     {"shapes", "SET|FILE",
-     "llama, dsv3-671b, pow2, pow2_extended or sweep; or a CSV file with the "
-     "columns M, K and N, and optionally name, count, before and shares_input.",
-     BR_INTO(text, shapes.set)},
+     "{names}; or a CSV file with the columns M, K and N, and optionally name, count, before and "
+     "shares_input.",
+     BR_INTO(text, shapes.set), BR_AMONG(br_shape_sets, "shape set")},
     {"M", "M,..", "Tokens: the rows of the activation. Lists multiply, and 4k is 4096.",
      BR_INTO(list, shapes.m)},
     {"K", "K,..", "Input features.", BR_INTO(sequence, shapes.k)},
@@ -54,3 +54,34 @@ const br_flag br_format_option_flags[] = {
     {"swizzle", NULL, "For mxfp8, mxfp4 and nvfp4: lay the scales out as NVIDIA's GEMMs read them.",
      BR_INTO(switch, format.swizzle)},
     {0}};
+
+static char *list_recipes(bool serves, bool trains, const char *last)
+{
+    const char *found[BR_RECIPE_COUNT];
+    int count = 0;
+    for (int i = BR_FIRST_QUANTIZED_RECIPE; i < BR_RECIPE_COUNT; i++)
+        if (br_recipes[i].has_mode[BR_INFERENCE] == serves &&
+            br_recipes[i].has_mode[BR_TRAINING] == trains)
+            found[count++] = br_recipes[i].name;
+    return br_list_names((br_names)BR_NAMES_FROM(found, count), last);
+}
+
+char *br_help_of(const br_flag *flag)
+{
+    const struct {
+        const char *mark;
+        char *list;
+    } lists[] = {{"{names}", br_list_names(flag->names, " or ")},
+                 {"{presets}", br_list_names(br_model_preset_names(), " or ")},
+                 {"{both modes}", list_recipes(true, true, " or ")},
+                 {"{inference only}", list_recipes(true, false, " and ")},
+                 {"{training only}", list_recipes(false, true, " and ")}};
+    char *help = g_strdup(flag->help);
+    for (int i = 0; i < BR_COUNT(lists); i++) {
+        g_auto(GStrv) pieces = g_strsplit(help, lists[i].mark, -1);
+        g_free(help);
+        help = g_strjoinv(lists[i].list, pieces);
+        g_free(lists[i].list);
+    }
+    return help;
+}

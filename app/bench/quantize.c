@@ -205,8 +205,8 @@ bitroof_status br_bench_quantize(br_run *run, const br_sweep_options *sweep_opti
         sweep = {.workload = &br_quantize_workload,
                  .user = &job,
                  .resuming = {.files_only_list_rows = true, br_check_earlier_matrix, &matrices}};
-    BR_TRY(br_select_schemes(formats, inputs->path ? BR_EVERY_FORMAT : "fused8", &job.schemes,
-                             &run->error));
+    BR_TRY(br_select_schemes(formats, inputs->path ? NULL : &br_schemes[BR_SCHEME_FUSED8],
+                             &job.schemes, &run->error));
     BR_TRY(br_select_matrices(inputs, &matrices, &run->error));
     job.matrices = matrices.items;
     BR_TRY(br_open_sweep(run, sweep_options, &sweep));

@@ -2,7 +2,7 @@
 #ifndef BR_BENCH_QUANTIZE_CHECK_H
 #define BR_BENCH_QUANTIZE_CHECK_H
 
-#include "catalog/scheme.h"
+#include "catalog/formats.h"
 #include "private.h"
 
 /* From a wide matrix to a format and back, and which half of that is under test. */

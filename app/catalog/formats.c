@@ -1,6 +1,57 @@
 #include "catalog/formats.h"
 
+#include <glib.h>
+#include <stdlib.h>
+
 const char *const br_dtype_names[3] = {"fp32", "fp16", "bf16"};
+const char *const br_fp8_names[4] = {"e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"};
+const char *const br_block_names[2] = {"128x128", "1x128"};
+const char *const br_mx_scale_names[2] = {"floor", "rceil"};
+
+br_option_names br_name_options(const br_scheme *scheme)
+{
+    const unsigned takes = scheme->options;
+    return (br_option_names){
+        takes & BR_OPTION_FP8 ? br_format_of(scheme->format)->name : NULL,
+        takes & BR_OPTION_BLOCK ? br_block_names[scheme->block_rows == 1] : NULL,
+        takes & BR_OPTION_MX_SCALE ? br_mx_scale_names[scheme->mx_scale] : NULL};
+}
+
+static br_scheme_label label_after(const char *name, const br_scheme *scheme)
+{
+    const br_option_names chosen = br_name_options(scheme);
+    const bool lacks_tensor_scale =
+        scheme->options & BR_OPTION_TENSOR_SCALE && !scheme->has_tensor_scale;
+    const char *const parts[][2] = {{"", name},
+                                    {" fp8=", chosen.fp8},
+                                    {" block=", chosen.block},
+                                    {" mx_scale=", chosen.mx_scale},
+                                    {" ", lacks_tensor_scale ? "no_tensor_scale" : NULL},
+                                    {" ", scheme->swizzled ? "swizzle" : NULL}};
+    br_scheme_label label = {""};
+    for (int i = 0; i < BR_COUNT(parts); i++)
+        for (int j = 0; parts[i][1] && j < 2; j++)
+            g_strlcat(label.text, parts[i][j], sizeof label.text);
+    return label;
+}
+
+br_scheme_label br_label_scheme(const br_scheme *scheme)
+{
+    return label_after(scheme->name, scheme);
+}
+
+br_scheme_label br_label_options(const br_scheme *scheme)
+{
+    return label_after("", scheme);
+}
+
+bool br_same_scheme(const br_scheme *a, const br_scheme *b)
+{
+    return a->format == b->format && a->scale_format == b->scale_format &&
+           a->block_rows == b->block_rows && a->block_cols == b->block_cols &&
+           a->mx_scale == b->mx_scale && a->has_tensor_scale == b->has_tensor_scale &&
+           a->swizzled == b->swizzled;
+}
 
 void br_add_scheme_variants(br_scheme scheme, const br_format_options *chosen,
                             br_scheme_list *schemes)
@@ -25,12 +76,30 @@ void br_add_scheme_variants(br_scheme scheme, const br_format_options *chosen,
     }
 }
 
-bitroof_status br_select_schemes(const br_format_options *chosen, const char *fallback,
+/* Wider codes come first, and integers before floats. */
+static int compare_widths(const void *left, const void *right)
+{
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    const br_format *first = br_format_of(br_schemes[a].format),
+                    *second = br_format_of(br_schemes[b].format);
+    const br_family floats = BR_FAMILY_FP8 | BR_FAMILY_FP4;
+    if (first->bits != second->bits)
+        return second->bits - first->bits;
+    if (!(first->family & floats) != !(second->family & floats))
+        return first->family & floats ? 1 : -1;
+    return (int)(a - b);
+}
+
+bitroof_status br_select_schemes(const br_format_options *chosen, const br_scheme *usual,
                                  br_scheme_list *schemes, br_error *error)
 {
     br_list formats = chosen->formats;
-    if (formats.count == 0)
-        BR_TRY(br_parse_list(fallback, BR_NAMES(br_schemes), "format", false, &formats, error));
+    if (formats.count == 0) {
+        for (int i = 0; i < BR_SCHEME_COUNT; i++)
+            if (!usual || usual == &br_schemes[i])
+                formats.items[formats.count++] = i;
+        qsort(formats.items, (size_t)formats.count, sizeof *formats.items, compare_widths);
+    }
     unsigned taken = 0;
     schemes->count = 0;
     for (int i = 0; i < formats.count; i++) {
@@ -61,16 +130,16 @@ bitroof_status br_refuse_other_options(const br_format_options *chosen, unsigned
 
 void br_put_scheme(br_table *table, const br_scheme *scheme)
 {
-    br_put_text(table, "format", scheme->name);
+    br_put(table, format, scheme->name);
     br_put_options(table, scheme);
 }
 
 void br_put_options(br_table *table, const br_scheme *scheme)
 {
     const br_option_names chosen = br_name_options(scheme);
-    br_put_text(table, "fp8", chosen.fp8);
-    br_put_text(table, "block", chosen.block);
-    br_put_text(table, "mx_scale", chosen.mx_scale);
-    br_put_boolean(table, "tensor_scale", br_scheme_needs_tensor_amax(scheme));
-    br_put_boolean(table, "swizzle", scheme->swizzled);
+    br_put(table, fp8, chosen.fp8);
+    br_put(table, block, chosen.block);
+    br_put(table, mx_scale, chosen.mx_scale);
+    br_put(table, tensor_scale, br_scheme_needs_tensor_amax(scheme));
+    br_put(table, swizzle, scheme->swizzled);
 }

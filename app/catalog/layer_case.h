@@ -5,9 +5,6 @@
 #include "catalog/recipe.h"
 #include "catalog/shape.h"
 
-extern const char *const br_mode_names[BR_MODE_COUNT];
-extern const char *const br_neighbour_names[BR_NEIGHBOUR_COUNT];
-
 typedef struct br_layer_case {
     br_shape shape;
     br_mode mode;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+const char *const br_mode_names[BR_MODE_COUNT] = {"inference", "training"};
 const char *const br_arithmetic_names[BR_ARITHMETIC_COUNT] = {"fp32", "bf16", "fp8", "fp4", "int8"};
 
 unsigned br_recipe_options(const br_recipe *recipe)

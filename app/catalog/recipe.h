@@ -2,7 +2,7 @@
 #ifndef BR_CATALOG_RECIPE_H
 #define BR_CATALOG_RECIPE_H
 
-#include "catalog/scheme.h"
+#include "catalog/formats.h"
 #include "io/names.h"
 
 /* The recipes that a flag chooses among, as initializers of a br_names. The quantized ones are
@@ -22,6 +22,7 @@ bitroof_status br_check_recipe_depth(const br_recipe *recipe, int64_t k, br_erro
 bitroof_status br_check_recipe_device(const br_recipe *recipe, const br_device_info *device,
                                       br_error *error);
 
+extern const char *const br_mode_names[BR_MODE_COUNT];
 extern const char *const br_arithmetic_names[BR_ARITHMETIC_COUNT];
 
 #endif

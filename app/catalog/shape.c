@@ -2,6 +2,9 @@
 
 #include <fnmatch.h>
 
+const char *const br_neighbour_names[BR_NEIGHBOUR_COUNT] = {
+    "none", "relu", "gelu", "silu_mul", "layernorm", "rmsnorm", "sigmoid", "residual"};
+
 bitroof_status br_add_layer(br_layers *layers, const br_layer *layer, br_error *error)
 {
     if (layers->count == BR_MAX_LAYERS)

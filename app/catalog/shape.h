@@ -24,6 +24,8 @@ typedef enum br_neighbour {
     BR_NEIGHBOUR_COUNT
 } br_neighbour;
 
+extern const char *const br_neighbour_names[BR_NEIGHBOUR_COUNT];
+
 enum { BR_NAME_BYTES = 128, BR_MAX_LAYERS = 1000000, BR_MAX_PARTS = 3 };
 
 typedef struct br_layer {

@@ -1,6 +1,5 @@
 #include "catalog/shapes_csv.h"
 
-#include "catalog/layer_case.h"
 #include "io/csv.h"
 #include "io/names.h"
 

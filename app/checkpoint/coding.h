@@ -3,7 +3,7 @@
 #ifndef BR_CHECKPOINT_CODING_H
 #define BR_CHECKPOINT_CODING_H
 
-#include "catalog/scheme.h"
+#include "catalog/formats.h"
 #include "io/safetensors.h"
 
 typedef struct br_coding {

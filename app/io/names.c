@@ -39,6 +39,18 @@ int br_find_name(br_names names, const char *typed)
     return -1;
 }
 
+char *br_list_names(br_names names, const char *last)
+{
+    GString *list = g_string_new(NULL);
+    for (int i = 0; i < names.count; i++)
+        g_string_append_printf(list, "%s%s",
+                               i == 0                ? ""
+                               : i + 1 < names.count ? ", "
+                                                     : last,
+                               br_name_at(names, i));
+    return g_string_free(list, false);
+}
+
 /* Edits from `typed` to `name`, counted in quarters. Swapping two neighbours is one edit, and
  * leaving off the end of a name costs little, so that h100 leads to h100-sxm and not to h200. */
 static int distance(const char *typed, const char *name)

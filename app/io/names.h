@@ -31,6 +31,9 @@ bool br_same_name(const char *a, const char *b);
 /* -1 where there is none. */
 int br_find_name(br_names names, const char *typed);
 
+/* "a, b or c", where `last` is " or ". The caller frees it. */
+char *br_list_names(br_names names, const char *last);
+
 /* The name that takes the fewest edits to reach. */
 const char *br_nearest_name(br_names names, const char *typed);
 

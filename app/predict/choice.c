@@ -28,7 +28,7 @@ br_choice *br_new_choice(const br_question *question, const br_device *device,
     *choice =
         (br_choice){question, device, recipe, .kept = g_new0(kept_break_even, kept_count(question)),
                     .totals = g_array_new(false, false, sizeof(br_total))};
-    choice->device_suits = br_device_supports(device, device->is_cpu, recipe, &choice->lack);
+    choice->device_suits = br_device_supports(device, recipe, &choice->lack);
     br_choose_expected_model(device, choice->device_suits ? recipe : &br_recipes[BR_RECIPE_BF16],
                              question->mode, &choice->model);
     return choice;

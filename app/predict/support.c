@@ -1,9 +1,6 @@
 #include "predict/support.h"
 
-#include "core/text.h"
-
 #include <inttypes.h>
-#include <stdio.h>
 
 br_shape br_alignment(const br_recipe *recipe, br_mode mode, bool is_cpu)
 {
@@ -15,15 +12,15 @@ br_shape br_alignment(const br_recipe *recipe, br_mode mode, bool is_cpu)
 }
 
 /* The tensor cores that apply block scales are those that multiply fp4. */
-bool br_device_supports(const br_device *device, bool is_cpu, const br_recipe *recipe,
-                        br_reason *reason)
+bool br_device_supports(const br_device *device, const br_recipe *recipe, br_reason *reason)
 {
-    if (!is_cpu && br_has_byte_scales(recipe->x) && device->ops_per_s[BR_ARITHMETIC_FP4] == 0)
-        snprintf(reason->text, sizeof reason->text,
-                 "it needs block-scaled tensor cores, as on b200, gb200, b300 and rtx5090");
+    if (!device->is_cpu && br_has_byte_scales(recipe->x) &&
+        device->ops_per_s[BR_ARITHMETIC_FP4] == 0)
+        *reason =
+            (br_reason){"it needs block-scaled tensor cores, as on b200, gb200, b300 and rtx5090"};
     else if (device->ops_per_s[recipe->arithmetic] == 0)
-        snprintf(reason->text, sizeof reason->text, "this device has no %s arithmetic",
-                 br_arithmetic_names[recipe->arithmetic]);
+        g_snprintf(reason->text, sizeof reason->text, "this device has no %s arithmetic",
+                   br_arithmetic_names[recipe->arithmetic]);
     else
         return true;
     return false;
@@ -34,12 +31,11 @@ static void check_multiple(br_reason *reason, const char *axis, int64_t size, in
     if (size % multiple == 0)
         return;
     const int64_t above = br_round_up(size, multiple);
-    char below[32] = "";
-    if (above > multiple)
-        snprintf(below, sizeof below, "%" PRId64 " or ", above - multiple);
-    br_append_text(reason->text, sizeof reason->text, ", ",
-                   "%s must be a multiple of %" PRId64 " (nearest: %s%" PRId64 ")", axis, multiple,
-                   below, above);
+    g_autofree char *below = g_strdup_printf("%" PRId64 " or ", above - multiple);
+    const size_t used = strlen(reason->text);
+    g_snprintf(reason->text + used, sizeof reason->text - used,
+               "%s%s must be a multiple of %" PRId64 " (nearest: %s%" PRId64 ")", used ? ", " : "",
+               axis, multiple, above > multiple ? below : "", above);
 }
 
 bool br_shape_suits(const br_layer *layer, const br_recipe *recipe, br_mode mode, bool is_cpu,
@@ -63,6 +59,6 @@ bool br_shape_suits(const br_layer *layer, const br_recipe *recipe, br_mode mode
     br_error too_deep;
     if (is_cpu && !reason->text[0] &&
         br_check_recipe_depth(recipe, layer->shape.k, &too_deep) != BITROOF_OK)
-        snprintf(reason->text, sizeof reason->text, "%.200s", too_deep.message);
+        g_strlcpy(reason->text, too_deep.message, sizeof reason->text);
     return !reason->text[0];
 }

@@ -14,8 +14,7 @@ typedef struct br_reason {
 br_shape br_alignment(const br_recipe *recipe, br_mode mode, bool is_cpu);
 
 /* Each is false where the recipe cannot run, and then gives the rule. */
-bool br_device_supports(const br_device *device, bool is_cpu, const br_recipe *recipe,
-                        br_reason *reason);
+bool br_device_supports(const br_device *device, const br_recipe *recipe, br_reason *reason);
 bool br_shape_suits(const br_layer *layer, const br_recipe *recipe, br_mode mode, bool is_cpu,
                     br_reason *reason);
 
