@@ -2,12 +2,85 @@
  * extremes of those values, and each tile is then quantized behind a lead of rows or columns that
  * repeat the extremes. The library so chooses the scale that it would for the whole matrix, and the
  * lead's codes are not written. */
-#include "checkpoint/scan.h"
 #include "checkpoint/stream.h"
 
 #include <inttypes.h>
 
 enum { LEAD_COLS = 4 }; /* whose codes fill whole bytes in every format */
+
+/* In the order of br_order_key, so a NaN or an infinity among the values becomes one of them. */
+typedef struct br_extremes {
+    float least, most;
+} br_extremes;
+
+/* The noise is finite exactly if all the values and all the decoded ones are. */
+typedef struct br_distortion {
+    double signal, noise; /* sums of squares */
+    float max_error;
+} br_distortion;
+
+/* At -O2, compilers use vectors only for a loop whose length is a known multiple. */
+enum { LANES = 8 };
+
+static inline void extend_keys(float value, int32_t *least, int32_t *most)
+{
+    const int32_t key = br_order_key(br_bits_of(value));
+    *least = key < *least ? key : *least;
+    *most = key > *most ? key : *most;
+}
+
+static void extend_extremes(const float *values, int64_t count, br_extremes *extremes)
+{
+    int32_t least = br_order_key(br_bits_of(extremes->least));
+    int32_t most = br_order_key(br_bits_of(extremes->most));
+    const int64_t whole = count & -(int64_t)LANES;
+    for (int64_t i = 0; i < whole; i++)
+        extend_keys(values[i], &least, &most);
+    for (int64_t i = whole; i < count; i++)
+        extend_keys(values[i], &least, &most);
+    extremes->least = br_float_of((uint32_t)br_order_key((uint32_t)least));
+    extremes->most = br_float_of((uint32_t)br_order_key((uint32_t)most));
+}
+
+typedef struct lanes {
+    double signal[LANES], noise[LANES];
+    float max_error[LANES];
+} lanes;
+
+/* Squares are doubles, so that neither huge nor subnormal values are lost. */
+static inline void add_to_lane(float value, float decoded, lanes *sums, int lane)
+{
+    const float error = fabsf(value - decoded);
+    sums->signal[lane] += (double)value * value;
+    sums->noise[lane] += (double)error * error;
+    sums->max_error[lane] = error > sums->max_error[lane] ? error : sums->max_error[lane];
+}
+
+static void add_distortion(const float *values, const float *decoded, int64_t count,
+                           br_distortion *distortion)
+{
+    lanes sums = {0};
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            add_to_lane(values[i + lane], decoded[i + lane], &sums, lane);
+    for (; i < count; i++)
+        add_to_lane(values[i], decoded[i], &sums, 0);
+    for (int lane = 0; lane < LANES; lane++) {
+        distortion->signal += sums.signal[lane];
+        distortion->noise += sums.noise[lane];
+        distortion->max_error = fmaxf(distortion->max_error, sums.max_error[lane]);
+    }
+}
+
+/* The index of the first NaN or infinity, or `count`. */
+static int64_t find_non_finite(const float *values, int64_t count)
+{
+    int64_t index = 0;
+    while (index < count && isfinite(values[index]))
+        index++;
+    return index;
+}
 
 typedef struct quantizer {
     br_stream *stream;
@@ -56,7 +129,7 @@ static bitroof_status refuse_tile(const quantizer *q, br_tile tile)
     const br_scheme *scheme = &q->coding->scheme;
     const int64_t count = tile.rows * tile.cols;
     const float *values = floats_of(q, q->stream->values, tile);
-    int64_t index = br_find_non_finite(values, count);
+    int64_t index = find_non_finite(values, count);
     if (index < count) {
         br_error_set(error,
                      "row %" PRId64 " holds %s in column %" PRId64
@@ -65,7 +138,7 @@ static bitroof_status refuse_tile(const quantizer *q, br_tile tile)
                      tile.col + index % tile.cols);
     } else {
         const bool fp16_scale = !scheme->scale_format && br_format_of(scheme->format)->bits < 8;
-        index = br_find_non_finite(floats_of(q, q->stream->decoded, tile), count);
+        index = find_non_finite(floats_of(q, q->stream->decoded, tile), count);
         br_error_set(error,
                      "row %" PRId64 " has values too large for %s%s; use %s, or --exclude it",
                      tile.row + index / tile.cols, scheme->name,
@@ -81,8 +154,7 @@ static bitroof_status find_extremes(quantizer *q, br_tile tile, int64_t end_row)
     q->extremes = (br_extremes){INFINITY, -INFINITY};
     for (; tile.row < end_row; tile = br_next_tile(q->coding, tile)) {
         BR_TRY(load_values(q, tile));
-        br_extend_extremes(floats_of(q, q->stream->values, tile), tile.rows * tile.cols,
-                           &q->extremes);
+        extend_extremes(floats_of(q, q->stream->values, tile), tile.rows * tile.cols, &q->extremes);
         if (!isfinite(q->extremes.least) || !isfinite(q->extremes.most))
             return refuse_tile(q, tile);
         BR_TRY(br_advance(q->stream, 0));
@@ -154,8 +226,8 @@ static bitroof_status quantize_tile(quantizer *q, br_tile tile)
     BR_TRY(load_values(q, tile));
     BR_TRY(fill_lead(q, tile));
     BR_TRY(round_trip(q, tile));
-    br_add_distortion(floats_of(q, stream->values, tile), floats_of(q, stream->decoded, tile),
-                      tile.rows * tile.cols, &q->distortion);
+    add_distortion(floats_of(q, stream->values, tile), floats_of(q, stream->decoded, tile),
+                   tile.rows * tile.cols, &q->distortion);
     if (!isfinite(q->distortion.noise))
         return refuse_tile(q, tile);
     BR_TRY(store_tile(q, tile));

@@ -1,6 +1,6 @@
 #include "embeddings/trace_file.h"
 
-#include "io/pt_writer.h"
+#include "io/pt_file.h"
 
 #include <inttypes.h>
 

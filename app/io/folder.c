@@ -4,28 +4,6 @@
 #include <fts.h>
 #include <stdlib.h>
 
-br_path br_join_path(const char *folder, const char *name)
-{
-    br_path path;
-    snprintf(path.text, sizeof path.text, "%s%s%s", folder, br_ends_with(folder, "/") ? "" : "/",
-             name);
-    return path;
-}
-
-const char *br_last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-br_path br_folder_of(const char *path)
-{
-    br_path folder;
-    const int length = (int)(br_last_name(path) - path);
-    snprintf(folder.text, sizeof folder.text, "%.*s", length ? length : 1, length ? path : ".");
-    return folder;
-}
-
 bool br_is_folder(const char *path)
 {
     return g_file_test(path, G_FILE_TEST_IS_DIR);
@@ -36,12 +14,6 @@ bool br_same_file(const char *a, const char *b)
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
-}
-
-bool br_ends_with(const char *text, const char *end)
-{
-    const size_t length = strlen(text), end_length = strlen(end);
-    return length >= end_length && strcmp(text + length - end_length, end) == 0;
 }
 
 bool br_lies_in(const char *path, const char *folder)

@@ -1,25 +1,13 @@
-/* Paths, and walking through a folder. */
+/* What GLib lacks for paths, and walking through a folder. */
 #ifndef BR_IO_FOLDER_H
 #define BR_IO_FOLDER_H
 
 #include "private.h"
 
 #include <glib.h>
-#include <limits.h>
 #include <sys/stat.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
-
-/* These go once their callers use g_build_filename, g_path_get_dirname and g_str_has_suffix.
- * Longer than the system allows, so that a path that was cut can never be opened. */
-typedef struct br_path {
-    char text[2 * PATH_MAX];
-} br_path;
-
-br_path br_join_path(const char *folder, const char *name);
-const char *br_last_name(const char *path);
-br_path br_folder_of(const char *path);
-bool br_ends_with(const char *text, const char *end);
 
 /* The caller frees it. */
 static inline char *br_path_in(const char *folder, const char *name)

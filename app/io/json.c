@@ -193,19 +193,3 @@ char *br_set_json_member(const char *text, const char *inner, const char *key, c
     g_string_append(out, value ? "}\n" : "\n}\n");
     return g_string_free(out, FALSE);
 }
-
-json_t *br_json_with_key(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-json_t *br_json_with_item(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}

@@ -35,8 +35,4 @@ void br_append_json(GString *text, const json_t *value, size_t flags);
  * unless that is NULL, loses the key. The caller frees the result. */
 char *br_set_json_member(const char *text, const char *inner, const char *key, const json_t *value);
 
-/* These go once their callers use json_object_set_new and json_array_append_new. */
-json_t *br_json_with_key(json_t *object, const char *key, json_t *value);
-json_t *br_json_with_item(json_t *array, json_t *value);
-
 #endif

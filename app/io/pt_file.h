@@ -32,4 +32,15 @@ bitroof_status br_start_reading(br_pt_file *file, const br_pt_tensor *tensor, bo
 bitroof_status br_read_integers(br_pt_reader *reader, int64_t count, int64_t *values,
                                 br_error *error);
 
+/* Contiguous, and a vector where `rows` is 0. */
+typedef struct br_pt_array {
+    const void *data;
+    br_pt_type type;
+    int64_t count, rows;
+} br_pt_array;
+
+/* One array becomes a tensor, and several a tuple. The file is made in memory and written whole or
+ * not at all, with gzip if its name ends in .gz. */
+bitroof_status br_write_pt(const char *path, const br_pt_array *arrays, int count, br_error *error);
+
 #endif

@@ -1,5 +1,5 @@
-#include "io/pt_writer.h"
-
+/* Writes integer tensors as torch.save does. */
+#include "io/pt_file.h"
 #include "io/zip_archive.h"
 
 /* The operations of protocol 2, by their names in Python's pickletools. */

@@ -1,7 +1,6 @@
 #include "report/output.h"
 
 #include "io/claims.h"
-#include "io/memory_stream.h"
 #include "report/import.h"
 
 #include <errno.h>
@@ -178,7 +177,7 @@ static void print_text(const br_sink *sink, const br_report *report, br_printer 
 static br_sink open_page_sink(const br_run *run, char **text, size_t *size)
 {
     br_sink sink = run->sink;
-    sink.stream = br_open_memory_stream(text, size);
+    sink.stream = open_memstream(text, size);
     sink.markdown = false;
     return sink;
 }
