@@ -164,13 +164,19 @@ static const br_alias other_aliases[] = {
 /* Takes what depends on how a flag was typed. */
 static void read_spellings(br_arguments *arguments)
 {
+    br_tbe_options *options = &arguments->options.tbe;
     for (int i = 0; i < arguments->count; i++) {
         const struct br_argument *given = &arguments->flags[i];
+        void *member = (char *)&arguments->options + given->flag->offset;
         if (given->flag->read == read_yes && given->spelling && !given->value)
-            *(br_maybe *)((char *)&arguments->options + given->flag->offset) = BR_NO;
+            *(br_maybe *)member = BR_NO;
         for (const br_alias *alias = early_aliases; alias->name; alias++)
-            arguments->options.tbe.has_early_flags |= given->spelling == alias->name;
+            options->has_early_flags |= given->spelling == alias->name;
     }
+    options->typed.L = br_spelling(arguments, "tbe-pooling-size");
+    options->typed.passes = br_spelling(arguments, "bench-iterations");
+    options->typed.flush_mib = br_spelling(arguments, "bench-flush-gpu-cache-size");
+    options->typed.host_mapped = br_spelling(arguments, "emb-uvm-host-mapped");
 }
 
 static bitroof_status check_subcommand(const char *word, br_error *error)

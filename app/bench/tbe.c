@@ -83,7 +83,7 @@ static void list_steps(br_sweep *sweep, const br_tbe_settings *settings)
 }
 
 static bitroof_status adapt_rig(br_rig *rig, const br_rig_options *given,
-                                const br_tbe_settings *settings)
+                                const br_tbe_options *options, const br_tbe_settings *settings)
 {
     rig->options.fixed_samples = settings->passes;
     rig->options.warm_up_calls = settings->warm_up_passes;
@@ -91,12 +91,12 @@ static bitroof_status adapt_rig(br_rig *rig, const br_rig_options *given,
     rig->options.with_launches |=
         br_rig_is_gpu(rig) && settings->bounds_check == BITROOF_BOUNDS_FATAL;
     if (settings->passes && given->max_time_s)
-        br_tell("--max-time has no effect beside --bench-iterations");
+        br_tell("--max-time has no effect beside --%s", options->typed.passes);
     if (!settings->flush_mib)
         return BITROOF_OK;
     if (!br_rig_is_gpu(rig))
-        br_caveat("--bench-flush-gpu-cache-size has no effect on a CPU, as in FBGEMM, but --cache "
-                  "flush has");
+        br_caveat("--%s has no effect on a CPU, as in FBGEMM, but --cache flush has",
+                  options->typed.flush_mib);
     else if (given->cache_modes.count || given->rotating_bytes)
         return br_invalid(rig->error,
                           "--bench-flush-gpu-cache-size means --cache flush; give one of them");
@@ -147,7 +147,7 @@ bitroof_status br_bench_tbe(br_run *run, const br_sweep_options *sweep_options,
     g_auto(br_tbe_job) job = {0};
     BR_TRY(br_open_sweep(run, sweep_options, &sweep));
     BR_TRY(br_read_tbe_settings(options, br_rig_is_gpu(&sweep.rig), &job.settings, error));
-    BR_TRY(adapt_rig(&sweep.rig, &sweep_options->rig, &job.settings));
+    BR_TRY(adapt_rig(&sweep.rig, &sweep_options->rig, options, &job.settings));
     BR_TRY(br_select_tbe_job(options, &job, error));
     if (options->dump_path)
         BR_TRY(dump_config(run, options->dump_path, &job.config));

@@ -265,7 +265,7 @@ static bitroof_status build_variant(br_tbe_session *session, int variant)
     br_placed *block = &session->inputs.rows[variant];
     *block = (br_placed){NULL, block_bytes(job, dtype->format), job->settings.location};
     BR_TRY(br_take_error(context, br_allocate_placed(context, "the tables", block), error));
-    g_autofree bitroof_matrix *rows = g_new(bitroof_matrix, job->table_count);
+    g_autofree bitroof_matrix *rows = g_new0(bitroof_matrix, job->table_count);
     uint8_t *next = block->memory;
     for (int i = 0; i < job->table_count; i++) {
         rows[i] = bitroof_dense(next, dtype->format, job->tables[i].rows, job->tables[i].dim);

@@ -29,6 +29,11 @@ typedef struct br_tbe_options {
     const char *dump_path, *timeline_url;
     bool exports_timeline;
 
+    /* The names under which these were given, for the notes that say they have no effect. */
+    struct {
+        const char *L, *passes, *flush_mib, *host_mapped;
+    } typed;
+
     /* For `trace generate`. */
     uint64_t seed;
     bool indices_only;

@@ -254,6 +254,6 @@ bitroof_status br_check_flags_beside_trace(const br_tbe_options *options, br_err
             return br_invalid(error, "%s does not go with a trace, which has its own requests",
                               at->flag);
     if (options->L)
-        br_caveat("--tbe-pooling-size has no effect: a trace has its own lengths");
+        br_caveat("--%s has no effect: a trace has its own lengths", options->typed.L);
     return BITROOF_OK;
 }

@@ -80,7 +80,6 @@ static int64_t choose(const alias_slot *slots, int64_t count, br_dice *dice)
 static void cut_bands(zipf_tail *tail, const br_tbe_indices_params *params, int64_t rows)
 {
     tail->params = params;
-    tail->band_count = 0;
     const int64_t hitters = params->heavy_hitters.count;
     const double growth = expm1(BAND_FALL / params->zipf_s);
     for (int64_t first = hitters; first < rows; tail->band_count++) {
@@ -111,11 +110,11 @@ static void sample_rows(const br_tbe_indices_params *params, int64_t rows, br_di
                         uint64_t *draws, int64_t count)
 {
     const int64_t hitters = params->heavy_hitters.count;
-    g_autofree alias_slot *slots = g_new(alias_slot, (size_t)hitters);
+    g_autofree alias_slot *slots = g_new0(alias_slot, (size_t)hitters);
     for (int64_t i = 0; i < hitters; i++)
         slots[i].share = params->heavy_hitters.items[i];
     const double hitter_share = balance_slots(slots, hitters);
-    g_autofree zipf_tail *tail = g_new(zipf_tail, 1);
+    g_autofree zipf_tail *tail = g_new0(zipf_tail, 1);
     cut_bands(tail, params, rows);
     br_dice local = *dice; /* which the stores cannot alias */
     for (int64_t i = 0; i < count; i++) {

@@ -77,8 +77,8 @@ static bitroof_status read_location(const br_tbe_options *options, bool on_gpu,
                           place == MANAGED ? "--emb-location: managed"
                                            : "--emb-uvm-host-mapped: host-mapped");
     if (options->host_mapped && place == DEVICE)
-        br_caveat(
-            "--emb-uvm-host-mapped has no effect without --emb-location managed, as in FBGEMM");
+        br_caveat("--%s has no effect without --emb-location managed, as in FBGEMM",
+                  options->typed.host_mapped);
     if (on_gpu && place == HOST)
         br_caveat("the GPU reads the tables from pinned host memory. FBGEMM's host runs on the "
                   "CPU, as bitroof does without --device");

@@ -114,7 +114,7 @@ static bitroof_status place_features(loader *self, const GArray *wanted)
     br_trace *trace = self->trace;
     const char *path = self->file.parts[BR_TRACE_INDICES].path;
     const int64_t T = trace->request.features, count = wanted->len ? wanted->len : T;
-    self->features = self->current = g_new(feature, (size_t)T + 1);
+    self->features = self->current = g_new0(feature, (size_t)T + 1);
     for (int64_t i = 0; i <= T; i++)
         self->features[i] = (feature){br_first_lookup(&trace->request, i), DROPPED, false};
     trace->tables = g_new(int64_t, (size_t)count);

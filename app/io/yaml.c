@@ -38,6 +38,8 @@ static bitroof_status advance(reader *self)
 /* 100_000 is a number in YAML 1.1, which PyYAML follows, and 1e5 is one in YAML 1.2. */
 static bool parse_number(const char *text, double *value)
 {
+    if (!strchr(text, '_'))
+        return br_parse_number(text, value);
     g_auto(GStrv) groups = g_strsplit(text, "_", 0);
     g_autofree char *digits = g_strjoinv("", groups);
     return br_parse_number(digits, value);
