@@ -13,13 +13,11 @@ typedef struct br_command {
     const br_flag *const *flags;    /* ends with NULL */
     const br_alias *const *aliases; /* ends with NULL, or is NULL */
     int operands;
-    const br_output_kind
-        *own_output;            /* what --output is, unless it is a page; NULL for the report */
-    const char *output_endings; /* of its own output, if not .json or .html: ".pt or .pt.gz" */
+    /* What --output is, unless it is a page, and how it may end. NULL where it is the report. */
+    const br_output_kind *own_output;
+    const char *output_endings; /* if not ".json or .html" */
     bitroof_status (*run)(br_run *);
     const br_text_form *text;
-    void (*print)(const br_run *);    /* the report, as text */
-    void (*conclude)(const br_run *); /* its closing sentence alone; may be NULL */
 } br_command;
 
 extern const br_command br_roofline_command, br_bench_gemm_command, br_bench_quantize_command,
@@ -39,8 +37,5 @@ char *br_help_of(const br_flag *flag);
 extern const br_flag br_shape_flags[], br_device_flags[], br_cpu_flags[], br_format_option_flags[];
 extern const br_flag br_verbose_flags[];
 extern const br_alias br_shape_aliases[];
-
-/* NULL where there is none. */
-const br_command *br_command_named(const char *name);
 
 #endif

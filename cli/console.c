@@ -1,6 +1,5 @@
 #include "cli/console.h"
 
-#include "core/clock.h"
 #include "report/terminal.h"
 
 #include <limits.h>
@@ -17,6 +16,11 @@ static struct {
     char step[72]; /* empty while no line is shown */
     double end_s, drawn_s;
 } progress;
+
+static double now_s(void)
+{
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
+}
 
 static void note_interrupt(int number)
 {
@@ -38,7 +42,7 @@ int br_interrupting_signal(void)
 
 static void draw(void)
 {
-    progress.drawn_s = br_now_s();
+    progress.drawn_s = now_s();
     const double left_s = fmax(progress.end_s - progress.drawn_s, 1);
     if (isnan(progress.end_s))
         fprintf(stderr, "\r%s\033[K", progress.step);
@@ -52,14 +56,14 @@ static void show_progress(double left_s, const char *step)
     if (!isatty(STDERR_FILENO))
         return;
     g_strlcpy(progress.step, step, sizeof progress.step);
-    progress.end_s = br_now_s() + left_s;
-    if (br_now_s() - progress.drawn_s > 0.05)
+    progress.end_s = now_s() + left_s;
+    if (now_s() - progress.drawn_s > 0.05)
         draw();
 }
 
 static bool keep_going(void)
 {
-    if (progress.step[0] && br_now_s() - progress.drawn_s > 1)
+    if (progress.step[0] && now_s() - progress.drawn_s > 1)
         draw();
     return !interrupted;
 }

@@ -4,8 +4,6 @@
 
 enum { LONGEST_NAME = 63 }; /* that a message repeats */
 
-typedef struct br_argument argument;
-
 typedef struct parser {
     br_arguments *arguments;
     const br_alias *const *aliases;
@@ -70,30 +68,26 @@ static bitroof_status take_value(parser *p, const char *name, const char *syntax
     return BITROOF_OK;
 }
 
-bitroof_status br_set_flag(br_arguments *arguments, const char *name, const char *spelling,
-                           const char *value)
+/* Fails if the flag has another value already. */
+static bitroof_status set_flag(const parser *p, const char *name, const char *spelling,
+                               const char *value)
 {
-    const int index = br_find_name(flag_names(arguments), name);
+    const int index = br_find_name(flag_names(p->arguments), name);
     if (index < 0)
-        return br_invalid(arguments->error, "%s%s stands for --%s, which this command lacks",
+        return br_invalid(p->error, "%s%s stands for --%s, which this command lacks",
                           br_dashes(spelling), spelling, name);
-    argument *given = &arguments->flags[index];
+    br_argument *given = &p->arguments->flags[index];
     const bool takes_list = given->flag->value && strstr(given->flag->value, "..");
     if (given->value && given->spelling == spelling && given->name == spelling)
-        return br_invalid(arguments->error, "--%s is given twice%s", name,
+        return br_invalid(p->error, "--%s is given twice%s", name,
                           takes_list ? "; put its values in one list, separated by commas" : "");
     if (given->value && g_strcmp0(value, given->value) != 0)
-        return br_invalid(arguments->error, "%s%s and %s%s disagree about --%s; give one of them",
+        return br_invalid(p->error, "%s%s and %s%s disagree about --%s; give one of them",
                           br_dashes(given->spelling), given->spelling, br_dashes(spelling),
                           spelling, name);
     given->spelling = spelling;
     given->value = value;
     return BITROOF_OK;
-}
-
-void br_drop_value(br_arguments *arguments, const char *name)
-{
-    arguments->flags[br_find_name(flag_names(arguments), name)].value = NULL;
 }
 
 /* Finds another name for a flag; or with `item`, another name for that item of the flag's. */
@@ -119,8 +113,7 @@ static bitroof_status set_meant_flags(const parser *p, char **means, const char 
     for (; *means; means++) {
         g_auto(GStrv) parts = g_strsplit(*means, "=", 2);
         if (own_value || !parts[1])
-            BR_TRY(br_set_flag(p->arguments, parts[0], spelling,
-                               parts[1] ? keep(p, parts[1]) : own_value));
+            BR_TRY(set_flag(p, parts[0], spelling, parts[1] ? keep(p, parts[1]) : own_value));
     }
     return BITROOF_OK;
 }
@@ -157,11 +150,11 @@ static bitroof_status take_flag(parser *p)
                           br_nearest_name(names, name));
     const br_flag *flag = p->arguments->flags[index].flag;
     BR_TRY(take_value(p, flag->name, flag->value, attached, &value));
-    return br_set_flag(p->arguments, flag->name, flag->name, value);
+    return set_flag(p, flag->name, flag->name, value);
 }
 
 /* Gives each item of a flag's value its real name. */
-static bitroof_status rename_items(const parser *p, argument *given)
+static bitroof_status rename_items(const parser *p, br_argument *given)
 {
     if (!given->value || !*given->value)
         return BITROOF_OK;
@@ -195,24 +188,19 @@ static bitroof_status read_value(const br_flag *flag, const char *text, void *to
     case BR_FLAG_choice: return br_choose_name(flag->names, flag->what, text, to, error);
     case BR_FLAG_list: return br_parse_list(text, flag->names, flag->what, false, to, error);
     case BR_FLAG_sequence: return br_parse_list(text, flag->names, flag->what, true, to, error);
-    default: return flag->read ? flag->read(text, to, error) : BITROOF_OK;
+    default: return flag->read(text, to, error);
     }
 }
 
-static bitroof_status read_values(br_arguments *arguments)
+static bitroof_status fill_option(const parser *p, const br_argument *given)
 {
-    for (const argument *given = arguments->flags; given < arguments->flags + arguments->count;
-         given++) {
-        const br_flag *flag = given->flag;
-        const char *text = given->value ? given->value : flag->fallback;
-        void *to = (char *)&arguments->options + flag->offset;
-        if (text)
-            BR_TRY(br_blame_argument(arguments, flag->name,
-                                     read_value(flag, text, to, arguments->error)));
-        else if (flag->kind == BR_FLAG_choice)
-            *(int *)to = -1;
-    }
-    return BITROOF_OK;
+    const br_flag *flag = given->flag;
+    const char *text = given->value ? given->value : flag->fallback;
+    void *to = (char *)&p->arguments->options + flag->offset;
+    g_autofree char *subject = g_strconcat("--", flag->name, NULL);
+    if (!text && flag->kind == BR_FLAG_choice)
+        *(int *)to = -1;
+    return text ? br_blame(p->error, subject, read_value(flag, text, to, p->error)) : BITROOF_OK;
 }
 
 bitroof_status br_parse_arguments(const br_flag *const *tables, const br_alias *const *aliases,
@@ -223,7 +211,7 @@ bitroof_status br_parse_arguments(const br_flag *const *tables, const br_alias *
     parser p = {arguments, aliases, words, error};
     for (; *tables; tables++)
         for (const br_flag *flag = *tables; flag->name && arguments->count < BR_MAX_FLAGS; flag++)
-            arguments->flags[arguments->count++] = (argument){.name = flag->name, .flag = flag};
+            arguments->flags[arguments->count++] = (br_argument){.name = flag->name, .flag = flag};
     while (*p.words) {
         if (looks_like_flag(*p.words))
             BR_TRY(take_flag(&p));
@@ -237,7 +225,9 @@ bitroof_status br_parse_arguments(const br_flag *const *tables, const br_alias *
     }
     for (int i = 0; i < arguments->count; i++)
         BR_TRY(rename_items(&p, &arguments->flags[i]));
-    return read_values(arguments);
+    for (int i = 0; i < arguments->count; i++)
+        BR_TRY(fill_option(&p, &arguments->flags[i]));
+    return BITROOF_OK;
 }
 
 void br_free_arguments(br_arguments *arguments)
@@ -254,88 +244,25 @@ void br_tell_failure(const br_arguments *arguments, const br_error *error)
     br_tell("%s%s%s", typed ? br_dashes(typed) : "", typed ? typed : name, message + length);
 }
 
-const char *br_value(const br_arguments *arguments, const char *name)
+const br_argument *br_find_argument(const br_arguments *arguments, const char *name)
 {
     const int index = br_find_name(flag_names(arguments), name);
-    return index < 0 ? NULL : arguments->flags[index].value;
+    return index < 0 ? NULL : &arguments->flags[index];
 }
 
 const char *br_spelling(const br_arguments *arguments, const char *name)
 {
-    const int index = br_find_name(flag_names(arguments), name);
-    return index < 0 ? NULL : arguments->flags[index].spelling;
-}
-
-static const char *as_typed(const br_arguments *arguments, const char *name)
-{
-    const char *spelling = br_spelling(arguments, name);
-    return spelling ? spelling : name;
-}
-
-bitroof_status br_blame_argument(const br_arguments *arguments, const char *name,
-                                 bitroof_status status)
-{
-    const char *typed = as_typed(arguments, name);
-    if (status != BITROOF_OK)
-        br_error_prefix(arguments->error, "%s%s", br_dashes(typed), typed);
-    return status;
+    const br_argument *given = br_find_argument(arguments, name);
+    return given ? given->spelling : NULL;
 }
 
 bitroof_status br_refuse_flags(const br_arguments *arguments, const br_flag *table,
                                const char *reason)
 {
     for (; table->name; table++) {
-        const char *typed = as_typed(arguments, table->name);
-        if (br_value(arguments, table->name))
-            return br_invalid(arguments->error, "%s%s %s", br_dashes(typed), typed, reason);
+        const br_argument *given = br_find_argument(arguments, table->name);
+        if (given && given->value)
+            return br_invalid(arguments->error, "--%s %s", given->name, reason);
     }
     return BITROOF_OK;
-}
-
-bitroof_status br_read_size(const br_arguments *arguments, const char *name, int64_t *size)
-{
-    const char *text = br_value(arguments, name);
-    return text ? br_blame_argument(arguments, name, br_parse_size(text, size, arguments->error))
-                : BITROOF_OK;
-}
-
-bitroof_status br_read_unsigned(const br_arguments *arguments, const char *name, uint64_t *value)
-{
-    const char *text = br_value(arguments, name);
-    return text ? br_blame_argument(arguments, name,
-                                    br_parse_unsigned(text, value, arguments->error))
-                : BITROOF_OK;
-}
-
-bitroof_status br_read_name(const br_arguments *arguments, const char *name, br_names names,
-                            const char *what, int *index)
-{
-    const char *text = br_value(arguments, name);
-    return text ? br_blame_argument(arguments, name,
-                                    br_choose_name(names, what, text, index, arguments->error))
-                : BITROOF_OK;
-}
-
-bitroof_status br_name_list(const br_arguments *arguments, const char *name, const char *fallback,
-                            br_names names, const char *what, br_list *list)
-{
-    const char *given = br_value(arguments, name);
-    return br_blame_argument(
-        arguments, name,
-        br_parse_list(given ? given : fallback, names, what, false, list, arguments->error));
-}
-
-bitroof_status br_size_list(const br_arguments *arguments, const char *name, const char *fallback,
-                            br_list *list)
-{
-    return br_name_list(arguments, name, fallback, (br_names){0}, NULL, list);
-}
-
-bitroof_status br_size_sequence(const br_arguments *arguments, const char *name,
-                                const char *fallback, br_list *list)
-{
-    const char *given = br_value(arguments, name);
-    return br_blame_argument(
-        arguments, name,
-        br_parse_list(given ? given : fallback, (br_names){0}, NULL, true, list, arguments->error));
 }

@@ -57,16 +57,18 @@ typedef struct br_flag {
 
 enum { BR_MAX_FLAGS = 96, BR_MAX_OPERANDS = 4096 };
 
+typedef struct br_argument {
+    const char *name;
+    const br_flag *flag;
+    const char *value; /* NULL where it was not given, or a switch was given as False */
+    const char *spelling;
+} br_argument;
+
 typedef struct br_arguments {
     br_options options;
     br_error *error;
     int count;
-    struct br_argument {
-        const char *name;
-        const br_flag *flag;
-        const char *value; /* NULL where it was not given, or a switch was given as False */
-        const char *spelling;
-    } flags[BR_MAX_FLAGS];
+    br_argument flags[BR_MAX_FLAGS]; /* all that the command has */
     int operand_count;
     const char *operands[BR_MAX_OPERANDS + 1]; /* ends with NULL */
     GStringChunk *texts; /* the values that aliases made, and pairs joined by a comma */
@@ -88,42 +90,14 @@ void br_free_arguments(br_arguments *arguments);
 /* A message that starts with a flag gets it as the user spelled it. */
 void br_tell_failure(const br_arguments *arguments, const br_error *error);
 
-/* NULL for a flag that was not given, or that the command lacks. */
-const char *br_value(const br_arguments *arguments, const char *name);
+/* NULL for a flag that the command lacks. */
+const br_argument *br_find_argument(const br_arguments *arguments, const char *name);
 
 /* The name of the flag, or of its alias, that was given, even as False. Otherwise NULL. */
 const char *br_spelling(const br_arguments *arguments, const char *name);
 
-/* Fails if the flag has another value already. The strings must outlive the arguments. */
-bitroof_status br_set_flag(br_arguments *arguments, const char *name, const char *spelling,
-                           const char *value);
-
-/* From now on the flag counts as not given. The command must have it. */
-void br_drop_value(br_arguments *arguments, const char *name);
-
-/* Puts the flag, as it was spelled, before the message of a failure. */
-bitroof_status br_blame_argument(const br_arguments *arguments, const char *name,
-                                 bitroof_status status);
-
 /* Fails if any flag of the table was given, with "--flag <reason>". */
 bitroof_status br_refuse_flags(const br_arguments *arguments, const br_flag *table,
                                const char *reason);
-
-/* Each reads a flag with one value, and leaves the result alone where that was not given. */
-bitroof_status br_read_size(const br_arguments *arguments, const char *name, int64_t *size);
-bitroof_status br_read_unsigned(const br_arguments *arguments, const char *name, uint64_t *value);
-bitroof_status br_read_name(const br_arguments *arguments, const char *name, br_names names,
-                            const char *what, int *index);
-
-/* Each reads the flag, or else `fallback`, which is in the same syntax. NULL gives an empty list.
- */
-bitroof_status br_size_list(const br_arguments *arguments, const char *name, const char *fallback,
-                            br_list *list);
-bitroof_status br_name_list(const br_arguments *arguments, const char *name, const char *fallback,
-                            br_names names, const char *what, br_list *list);
-
-/* As br_size_list, but keeps repeats. */
-bitroof_status br_size_sequence(const br_arguments *arguments, const char *name,
-                                const char *fallback, br_list *list);
 
 #endif

@@ -2,14 +2,9 @@
 #include "cli/console.h"
 #include "cli/manual.h"
 #include "cli/output.h"
-#include "report/terminal.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const br_command *const commands[] = {
     &br_roofline_command,       &br_bench_gemm_command,       &br_bench_linear_command,
@@ -19,14 +14,6 @@ static const br_command *const commands[] = {
     &br_report_command,         &br_compare_command,          NULL};
 
 enum { COMMAND_COUNT = BR_COUNT(commands) - 1 };
-
-const br_command *br_command_named(const char *name)
-{
-    for (int i = 0; i < COMMAND_COUNT; i++)
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-    return NULL;
-}
 
 static int exit_status_of(bitroof_status status)
 {
@@ -56,21 +43,12 @@ static bitroof_status find_command(char *const **words, const br_command **comma
     for (int i = 0; i < COMMAND_COUNT; i++)
         names[i] = commands[i]->name;
     const bool two_words = br_find_name(BR_NAMES(names), first) < 0 && second && second[0] != '-';
-    char typed[128];
-    snprintf(typed, sizeof typed, "%s%s%s", first, two_words ? " " : "", two_words ? second : "");
+    g_autofree char *typed = g_strjoin(" ", first, two_words ? second : NULL, NULL);
     int index;
     BR_TRY(br_choose_name(BR_NAMES(names), "command", typed, &index, error));
     *command = commands[index];
     *words += 1 + two_words;
     return BITROOF_OK;
-}
-
-static bool asks_for_help(char *const *words)
-{
-    for (; *words; words++)
-        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
-            return true;
-    return false;
 }
 
 /* `words` may start with a command. */
@@ -86,19 +64,7 @@ static bitroof_status show_help(char *const *words, br_error *error)
         br_print_help(command);
     else
         br_print_overview(commands);
-    return flush_stdout(error);
-}
-
-static const br_run *printed;
-
-static void print_run(const br_sink *sink, G_GNUC_UNUSED const br_report *report)
-{
-    br_print_as(printed->command, printed, sink, false);
-}
-
-static void conclude_run(const br_sink *sink, G_GNUC_UNUSED const br_report *report)
-{
-    br_print_as(printed->command, printed, sink, true);
+    return BITROOF_OK;
 }
 
 /* Rows that were finished are delivered even when the run then fails. */
@@ -106,42 +72,38 @@ static bitroof_status run_command(const br_command *command, char *const *words,
 {
     BR_TRY(br_parse_arguments(command->flags, command->aliases, command->operands, words,
                               run->arguments, &run->error));
-    run->command = command;
-    BR_TRY(br_prepare_output(run));
+    BR_TRY(br_prepare_output(command, run));
     const bitroof_status status = command->run(run);
     br_clear_progress();
     if (status != BITROOF_OK && run->report.results.row_count == 0)
         return status;
     run->stopped_early = status != BITROOF_OK && !run->fails_by_verdict;
     run->report.incomplete |= run->stopped_early;
-    printed = run;
-    BR_TRY(br_deliver(run, &(br_text_form){print_run, conclude_run}));
+    BR_TRY(br_deliver(run, command->text));
     BR_TRY(flush_stdout(&run->error));
     return status;
 }
 
 static bitroof_status dispatch(char *const *words, br_run *run)
 {
-    if (*words && strcmp(*words, "help") == 0)
-        return show_help(words + 1, &run->error);
-    if (!*words || asks_for_help(words))
-        return show_help(words, &run->error);
-    if (strcmp(*words, "--version") == 0) {
+    const char *const *all = (const char *const *)words;
+    if (g_strcmp0(*words, "help") == 0) {
+        BR_TRY(show_help(words + 1, &run->error));
+    } else if (!*words || g_strv_contains(all, "--help") || g_strv_contains(all, "-h")) {
+        BR_TRY(show_help(words, &run->error));
+    } else if (g_str_equal(*words, "--version")) {
         printf("bitroof %s\n", bitroof_version());
-        return flush_stdout(&run->error);
-    }
-    if (strcmp(*words, "--man") == 0) {
+    } else if (g_str_equal(*words, "--man")) {
         br_print_man_page(commands);
-        return flush_stdout(&run->error);
+    } else if (g_str_equal(*words, "--completion") || g_str_has_prefix(*words, "--completion=")) {
+        const char *equals = strchr(*words, '=');
+        BR_TRY(br_print_completion(commands, equals ? equals + 1 : words[1], &run->error));
+    } else {
+        const br_command *command;
+        BR_TRY(find_command(&words, &command, &run->error));
+        return run_command(command, words, run);
     }
-    if (strcmp(*words, "--completion") == 0 || strncmp(*words, "--completion=", 13) == 0) {
-        const char *equals = strchr(*words, '='), *shell = equals ? equals + 1 : words[1];
-        BR_TRY(br_print_completion(commands, shell, &run->error));
-        return flush_stdout(&run->error);
-    }
-    const br_command *command;
-    BR_TRY(find_command(&words, &command, &run->error));
-    return run_command(command, words, run);
+    return flush_stdout(&run->error);
 }
 
 int main(int argc, char **argv)

@@ -9,9 +9,6 @@ extern const br_flag br_output_flags[];
 extern const br_flag br_export_flags[]; /* as FBGEMM's quantize_bench.py has them */
 
 /* Fills run->output and run->sink, and claims the outputs before the command reads anything. */
-bitroof_status br_prepare_output(br_run *run);
-
-/* With the command's text form, or with its printers of a run. */
-void br_print_as(const br_command *command, const br_run *run, const br_sink *sink, bool concludes);
+bitroof_status br_prepare_output(const br_command *command, br_run *run);
 
 #endif

@@ -1,10 +1,11 @@
 #include "report/merge.h"
 
 #include "report/import.h"
-#include "report/row_order.h"
 #include "report/rows/measured.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 enum { MOST_SHARDS = 1000000, MOST_RANGES_NAMED = 40 };
 
@@ -104,12 +105,24 @@ static void set_gaps(br_report *report, int64_t source, const char *gaps)
     br_set_cell(&report->sources, source, BR_KEY(gaps), (br_cell){BR_TEXT, .text = strdup(gaps)});
 }
 
+/* Ties keep their order, and a row without a position comes last. */
+static int compare_positions(const void *first, const void *second, void *table)
+{
+    const int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
+    const double at_a = fmin(br_get_real(table, a, BR_KEY(position)), INFINITY),
+                 at_b = fmin(br_get_real(table, b, BR_KEY(position)), INFINITY);
+    return at_a != at_b ? (at_a > at_b) - (at_a < at_b) : (a > b) - (a < b);
+}
+
 /* A shard that resumed an unsharded file has the other shards' rows too. */
 static void sort_rows(br_table *table)
 {
     static const char *const same_row[] = {BR_KEY(position), BR_KEY(workload), BR_KEY(device),
                                            BR_KEY(isa), NULL};
-    g_autofree int64_t *order = br_order_by_number(table, BR_KEY(position));
+    g_autofree int64_t *order = g_new(int64_t, table->row_count + 1);
+    for (int64_t row = 0; row < table->row_count; row++)
+        order[row] = row;
+    qsort_r(order, (size_t)table->row_count, sizeof *order, compare_positions, table);
     br_table sorted = {0};
     for (int64_t i = 0; i < table->row_count; i++)
         if (i == 0 || !br_rows_agree(table, order[i - 1], table, order[i], same_row))

@@ -32,7 +32,6 @@ typedef struct br_result_file {
 } br_result_file;
 
 typedef struct br_run {
-    const struct br_command *command;
     struct br_arguments *arguments;
     br_error error;
     br_report report;

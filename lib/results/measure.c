@@ -1,5 +1,6 @@
 /* The public entry to the harness. */
 #include "ops/validate.h"
+#include "results/keys.h"
 #include "results/own_kernel.h"
 #include "results/results.h"
 #include "results/row.h"
@@ -19,6 +20,10 @@ static const bitroof_measure_options default_options = {.size = sizeof default_o
                                                         .roof = 1,
                                                         .max_time_s = 1,
                                                         .cuda_graph = 1};
+
+/* [Your own kernels](c-api.md#timing-your-own-kernel), beside `workload`, `verified` and `notes`.
+ */
+BR_ROW(br_own_kernel_row, benchmark, kernel, settings);
 
 typedef struct contest {
     bitroof_context *context;
@@ -78,7 +83,7 @@ static void put_workload(br_table *table, const contest *all, int index)
     snprintf(bytes, sizeof bytes, "bytes=%" PRId64,
              kernel->cost.read_bytes + kernel->cost.written_bytes);
     br_put_printf(
-        table, "workload", "custom kernel=%s %s%s", kernel->given->name,
+        table, BR_KEY(workload), "custom kernel=%s %s%s", kernel->given->name,
         settings && *settings ? settings : bytes,
         br_label_conditions(&all->context->device, all->candidates[index].cache, &all->options)
             .text);
@@ -92,7 +97,7 @@ static void put_notes(br_table *table, const br_measurement *measurement)
     for (br_doubt doubt = 0; doubt < BR_DOUBT_COUNT; doubt++)
         if (br_has_doubt(measurement, doubt))
             br_add_note(&notes, "%s", br_doubt_notes[doubt]);
-    br_put_text(table, "notes", notes.text);
+    br_put(table, notes, notes.text);
 }
 
 static void add_row(br_table *table, const contest *all, int index)
@@ -103,11 +108,10 @@ static void add_row(br_table *table, const contest *all, int index)
         all->candidates[index].cache, &all->kernels[index].cost, &all->timings[index]};
     br_add_row(table);
     put_workload(table, all, index);
-    br_put_constant(table, "benchmark", "custom");
-    br_put_text(table, "kernel", given->name);
-    br_put_text(table, "settings", given->settings);
+    br_put_row(table, br_own_kernel_row, .benchmark = "custom", .kernel = given->name,
+               .settings = given->settings);
     br_put_measurement(table, &measurement);
-    br_put_boolean(table, "verified", measurement.timing->verified);
+    br_put(table, verified, measurement.timing->verified);
     put_notes(table, &measurement);
 }
 

@@ -53,11 +53,6 @@ static inline const char *br_caveat_at(const br_report *report, int64_t index)
 /* Anything but text, which each format quotes in its own way. */
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null);
 
-static inline bool br_report_ran_out_of_memory(const br_report *report)
-{
-    return report->results.out_of_memory;
-}
-
 static inline void br_free_report(br_report *report)
 {
     br_free_table(&report->machine);

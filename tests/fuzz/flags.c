@@ -8,18 +8,10 @@
 
 #include <string.h>
 
-const br_command *br_command_named(const char *name)
-{
-    (void)name;
-    return NULL;
-}
-
-static void read_in_every_syntax(const br_arguments *arguments, const char *name)
+static void read_in_every_syntax(const char *text, br_error *error)
 {
     static br_list list;
-    const char *text = br_value(arguments, name);
-    br_error *error = arguments->error;
-    succeeds(br_size_list(arguments, name, NULL, &list), error);
+    succeeds(br_parse_sizes(text, &list, error), error);
     succeeds(br_parse_bytes(text, &(int64_t){0}, error), error);
     succeeds(br_parse_seconds(text, &(double){0}, error), error);
     succeeds(br_parse_unsigned(text, &(uint64_t){0}, error), error);
@@ -36,7 +28,7 @@ static void parse(const br_command *command, char *const *words)
         return;
     for (int i = 0; i < arguments.count; i++)
         if (arguments.flags[i].value)
-            read_in_every_syntax(&arguments, arguments.flags[i].name);
+            read_in_every_syntax(arguments.flags[i].value, &error);
     if (!arguments.options.tbe.config_path) {
         br_tbe_config config;
         succeeds(br_select_tbe_config(&arguments.options.tbe, &config, &error), &error);
