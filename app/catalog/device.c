@@ -113,16 +113,21 @@ br_device *br_add_device(br_devices *devices, const br_device *device)
     return &devices->items[devices->count++];
 }
 
-void br_close_devices(br_devices *devices)
+static void free_items(const br_devices *devices)
 {
     for (int i = 0; i < devices->count; i++) {
         bitroof_context_destroy(devices->items[i].context);
         g_free(devices->items[i].fit);
     }
-    if (devices->file)
-        br_close_devices(devices->file);
-    g_free(devices->file);
     g_free(devices->items);
+}
+
+void br_close_devices(br_devices *devices)
+{
+    free_items(devices);
+    if (devices->file)
+        free_items(devices->file);
+    g_free(devices->file);
     g_free(devices->description);
     g_free(devices->cache_path);
     *devices = (br_devices){0};

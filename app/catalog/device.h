@@ -28,8 +28,8 @@ typedef struct br_device {
 
     /* A preset leaves the rest zero. */
     bool is_cpu;
-    const char *isa;                /* NULL where none is known */
     int threads;                    /* 0 on a GPU */
+    const char *isa;                /* NULL where none is known */
     br_roofs roofs;                 /* as they were measured, or as the file has them */
     const struct br_device *preset; /* that describes the same GPU, or NULL */
     struct br_fit *fit;             /* its own constants for the expected time, or NULL */
