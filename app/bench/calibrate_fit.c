@@ -143,8 +143,8 @@ static bitroof_status check(const fit_job *job, const GArray *timings)
     return BITROOF_OK;
 }
 
-/* Only a device of this machine opens the sweep, but its rig holds the devices in either case. */
-static bitroof_status open_devices(const fit_job *job, br_sweep_options options, br_sweep *sweep)
+/* This machine's devices are opened with the sweep that can time them, and belong to it. */
+static bitroof_status open_devices(fit_job *job, br_sweep_options options, br_sweep *sweep)
 {
     br_error *error = &job->run->error;
     const br_target_options *target = &options.rig.target;
@@ -152,6 +152,7 @@ static bitroof_status open_devices(const fit_job *job, br_sweep_options options,
         if (options.rig.max_time_s == 0)
             options.rig.max_time_s = DEFAULT_MAX_TIME_S;
         BR_TRY(br_open_sweep(job->run, &options, sweep));
+        job->devices = &sweep->rig.devices;
         return job->devices->count > BR_MAX_FITS
                    ? br_invalid(error, "--isa and --threads make more than %d fits", BR_MAX_FITS)
                    : BITROOF_OK;
@@ -198,7 +199,8 @@ bitroof_status br_calibrate_fit(br_run *run, const br_fit_options *options,
                                 const br_sweep_options *timing)
 {
     g_auto(br_sweep) sweep = {0};
-    fit_job job = {run, options, .devices = &sweep.rig.devices};
+    g_auto(br_devices) described = {0}; /* by a preset or a file */
+    fit_job job = {run, options, .devices = &described};
     BR_TRY(open_devices(&job, *timing, &sweep));
     const bitroof_status status = fit_and_check(&job, &sweep);
     /* With its rows, a fit that was refused would look like one that was kept. */

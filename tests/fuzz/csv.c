@@ -1,6 +1,7 @@
 #include "fuzz.h"
 
 #include "catalog/shapes_csv.h"
+#include "catalog/ties.h"
 #include "predict/timings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
