@@ -254,8 +254,9 @@ static bitroof_status apply_records(br_checkpoint *checkpoint, br_shard *shard, 
     BR_TRY(
         br_blame(error, shard->file.path, br_load_records(shard->file.metadata, &records, error)));
     checkpoint->has_records |= records != NULL;
-    for (br_entry *entry = shard->entries; entry < shard->entries + shard->file.count; entry++) {
-        const json_t *record = json_object_get(records, entry->tensor->name);
+    for (int64_t i = 0; i < shard->file.count; i++) {
+        br_entry *entry = &shard->entries[i];
+        const json_t *record = json_object_get(records, shard->file.tensors[i].name);
         if (record)
             BR_TRY(br_blame_entry(entry, apply_record(checkpoint, record, entry, error), error));
     }
@@ -265,6 +266,7 @@ static bitroof_status apply_records(br_checkpoint *checkpoint, br_shard *shard, 
 /* Other tools record nothing. Despite its name, a scale_inv multiplies as a scale does. */
 static void link_unrecorded_scales(const br_checkpoint *checkpoint, br_entry *entry)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): list_entries gave each its tensor */
     if (entry->record || entry->tensor->dtype->bits > 8)
         return;
     br_entry *scales = br_find_entry(checkpoint, entry->tensor->name, "_scale_inv");

@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <inttypes.h>
 
-#define TENSOR "torch._utils." BR_REBUILD_TENSOR
+#define TENSOR ("torch._utils." BR_REBUILD_TENSOR)
 #define PARAMETER "torch._utils._rebuild_parameter"
 
 /* The arguments of TENSOR. One more would ask for a negated or conjugate view. */
