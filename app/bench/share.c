@@ -96,10 +96,10 @@ static bitroof_status resume(br_share *share, const br_table *named, int64_t *ro
     static const br_table none;
     g_auto(br_earlier_rows) earlier = {0};
     BR_TRY(br_read_earlier_rows(share->run, &share->rules, named, &earlier));
-    const br_table *latest = &earlier.latest.results, *caveats = &earlier.latest.caveats;
+    const br_table *latest = &earlier.latest.results;
     keep_other_rows(share, named, &none, latest);
-    for (int64_t row = 0; share->rows.row_count && row < caveats->row_count; row++)
-        br_add_caveat(&share->run->report, br_get_text(caveats, row, "text"));
+    for (int64_t row = 0; share->rows.row_count && row < earlier.latest.caveats.row_count; row++)
+        br_add_caveat(&share->run->report, br_caveat_at(&earlier.latest, row));
     keep_listed_rows(share, named, latest, rows_of_step);
     keep_other_rows(share, named, latest, &earlier.older.results);
     return BITROOF_OK;

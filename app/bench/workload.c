@@ -59,10 +59,20 @@ bitroof_status br_build_step(br_step *step)
     return br_take_error(step->builder, build(step), error);
 }
 
+static bitroof_status time_cases(br_step *step)
+{
+    g_autofree br_timing *timings = g_new0(br_timing, step->count);
+    BR_TRY(
+        br_measure(step->candidates, step->count, &step->rig->options, timings, step->rig->error));
+    for (int i = 0; i < step->count; i++)
+        step->cases[i].timing = timings[i];
+    return BITROOF_OK;
+}
+
 bitroof_status br_measure_step(br_step *step)
 {
     BR_TRY(br_build_step(step));
-    return step->workload->measure ? step->workload->measure(step) : br_time_cases(step);
+    return step->workload->measure ? step->workload->measure(step) : time_cases(step);
 }
 
 void br_close_step(br_step *step)
@@ -72,16 +82,6 @@ void br_close_step(br_step *step)
         g_free(step->cases[i].state);
     g_free(step->cases);
     g_free(step->candidates);
-}
-
-bitroof_status br_time_cases(br_step *step)
-{
-    g_autofree br_timing *timings = g_new0(br_timing, step->count);
-    BR_TRY(
-        br_measure(step->candidates, step->count, &step->rig->options, timings, step->rig->error));
-    for (int i = 0; i < step->count; i++)
-        step->cases[i].timing = timings[i];
-    return BITROOF_OK;
 }
 
 const br_case *br_find_case(const br_step *step, int variant, const br_setting *setting)

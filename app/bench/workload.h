@@ -43,7 +43,8 @@ typedef struct br_workload {
 
     br_call *run, *check; /* their user is the br_case */
 
-    /* Takes the place of br_time_cases. The rig gets the message of a failure. */
+    /* For more than one call of br_measure on the candidates. It gives each case its timing, and
+     * the rig the message of a failure. */
     bitroof_status (*measure)(br_step *step);
 
     /* Sets the cells of the table's newest row. `item` is what the row was listed with, and
@@ -80,9 +81,6 @@ bitroof_status br_measure_step(br_step *step);
 
 void br_close_step(br_step *step);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_step, br_close_step)
-
-/* Hands the candidates to the harness, and gives each case its timing. */
-bitroof_status br_time_cases(br_step *step);
 
 /* NULL where the step lacks the variant. */
 const br_case *br_find_case(const br_step *step, int variant, const br_setting *setting);

@@ -53,12 +53,6 @@ const char *peers_describe(const bitroof_context *context)
     return text;
 }
 
-static bitroof_status compared_in_python(void *user, void *const *buffers)
-{
-    (void)user, (void)buffers;
-    return BITROOF_OK;
-}
-
 /* OpenMP's threads spin for milliseconds after a peer's call, on cores that the next side needs. So
  * a turn waits until the process is idle, and the harness then wakes its threads with an untimed
  * call. Short calls would feel the nap, and their peers run on bitroof's own threads. */
@@ -90,7 +84,7 @@ bitroof_status peers_measure(bitroof_context *context, br_cache_mode cache, time
                                        .cache = cache,
                                        .buffer_count = (int)call->buffer_count,
                                        .run = call->run,
-                                       .check = compared_in_python,
+                                       .check = NULL, /* Python compares the results */
                                        .user = call->user};
         for (int j = 0; j < call->buffer_count; j++)
             candidates[i].buffers[j] = (br_buffer){.data = call->data[j],

@@ -2,7 +2,7 @@
 #ifndef BR_MEASURE_CACHE_H
 #define BR_MEASURE_CACHE_H
 
-#include "measure/harness.h"
+#include "measure/candidate.h"
 
 typedef struct br_rotation {
     const br_candidate *candidate;

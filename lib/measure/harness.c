@@ -300,3 +300,31 @@ bitroof_status br_measure(const br_candidate *candidates, int count,
     free(samples);
     return status;
 }
+
+int64_t br_footprint_bytes(const br_candidate *candidate, const br_measure_options *options)
+{
+    const br_rotation rotation = br_plan_rotation(candidate, options);
+    return br_size_product(rotation.sets, rotation.touched_bytes);
+}
+
+int64_t br_measure_bytes(const br_candidate *candidates, int count,
+                         const br_measure_options *options)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++) {
+        const br_rotation rotation = br_plan_rotation(&candidates[i], options);
+        bytes = br_size_sum(bytes, br_rotation_bytes(&rotation));
+    }
+    return bytes;
+}
+
+bitroof_status br_check_memory(bitroof_context *context, int64_t bytes, br_error *error)
+{
+    const int64_t available = context->backend->available_bytes(context);
+    if (bytes <= available)
+        return BITROOF_OK;
+    return br_fail(error, BITROOF_OUT_OF_MEMORY,
+                   "needs %s%.4g GiB of %s memory, and %.4g GiB is free",
+                   bytes == INT64_MAX ? "over " : "", (double)bytes / BR_GIB, context->device.id,
+                   (double)available / BR_GIB);
+}

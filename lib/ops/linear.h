@@ -4,7 +4,7 @@
 
 #include "core/arena.h"
 #include "core/backend.h"
-#include "ops/linear_bench.h"
+#include "ops/linear_rules.h"
 
 extern const char *const br_linear_tensor_names[BR_SCALERS];
 
