@@ -311,6 +311,19 @@ static void a_stale_output_does_not_pass_the_check(void **state)
     assert_int_equal(timed_calls(), 0);
 }
 
+static void only_a_check_that_ran_verifies(void **state)
+{
+    (void)state;
+    kernel kernels[2] = {{.call_s = 1e-3}, {.call_s = 1e-3}};
+    br_candidate candidates[] = {candidate_of(&kernels[0], BR_HOT),
+                                 candidate_of(&kernels[1], BR_HOT)};
+    candidates[1].check = NULL;
+    br_timing timings[2];
+    assert_int_equal(br_measure(candidates, 2, &options, timings, &error), BITROOF_OK);
+    assert_true(timings[0].verified);
+    assert_false(timings[1].verified);
+}
+
 static void work_that_cannot_fit_is_refused_before_it_allocates(void **state)
 {
     (void)state;
@@ -383,6 +396,7 @@ int main(void)
         cmocka_unit_test_setup(a_slow_candidates_samples_span_the_whole_session, set_up),
         cmocka_unit_test_setup(the_host_clock_can_include_the_launches, set_up),
         cmocka_unit_test_setup(a_stale_output_does_not_pass_the_check, set_up),
+        cmocka_unit_test_setup(only_a_check_that_ran_verifies, set_up),
         cmocka_unit_test_setup(work_that_cannot_fit_is_refused_before_it_allocates, set_up),
         cmocka_unit_test_setup(an_interrupt_ends_the_sampling_at_once, set_up),
         cmocka_unit_test(the_interval_uses_the_binomial_ranks),
