@@ -18,6 +18,7 @@ static bitroof_status measure(bitroof_context *context, br_layer_case layer, out
     static br_random random;
     if (!random.seed)
         br_seed_random(&random, 1);
+    memset(outcomes, 0, 2 * sizeof *outcomes);
     br_device device = {.context = context};
     const br_rig rig = {.setting_count = 1,
                         .settings = {{&device, BR_HOT}},

@@ -11,8 +11,7 @@
 int64_t br_list_layer_row(br_sweep *sweep, int64_t index, const br_recipe *recipe, int64_t item,
                           int setting);
 
-/* Of whole layers, which are torchao's b_*_e2e_s. They have no samples where nothing was measured.
- */
+/* Of whole layers, which are torchao's b_*_e2e_s. What was not measured has no samples. */
 typedef struct br_layer_times {
     br_timing bf16, low;
 } br_layer_times;

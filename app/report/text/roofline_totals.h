@@ -29,8 +29,7 @@ static inline bool br_rows_train(br_rows rows)
     return strcmp(br_get_shared(rows, mode), br_mode_names[BR_TRAINING]) == 0;
 }
 
-/* Adds a row of `table` to those that are shown, with its band as "0.91-1.20" in a column "band".
- */
+/* Adds a row of `table` to those that are shown, with a column "band" such as "0.91-1.20". */
 void br_show_row(br_table *shown, const br_table *table, int64_t row);
 
 /* Where the recipe pays and where it does not, in one sentence that starts with `opening`. */
