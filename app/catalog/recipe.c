@@ -12,8 +12,16 @@ unsigned br_recipe_options(const br_recipe *recipe)
 
 br_scheme br_activation_scheme(const br_recipe *recipe, const br_scheme *w)
 {
-    br_scheme x = recipe->x->scale_format ? *w : *recipe->x;
-    x.block_rows = recipe->x->block_rows;
+    const unsigned shared = recipe->x->options & recipe->w->options;
+    br_scheme x = *recipe->x;
+    if (shared & BR_OPTION_FP8)
+        x.format = w->format;
+    if (shared & BR_OPTION_MX_SCALE)
+        x.mx_scale = w->mx_scale;
+    if (shared & BR_OPTION_TENSOR_SCALE)
+        x.has_tensor_scale = w->has_tensor_scale;
+    if (shared & BR_OPTION_SWIZZLE)
+        x.swizzled = w->swizzled;
     return x;
 }
 

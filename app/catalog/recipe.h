@@ -13,7 +13,8 @@
                   BR_RECIPE_COUNT - BR_FIRST_QUANTIZED_RECIPE)
 #define BR_QUANTIZED_LAYERS BR_NAMES_FROM(br_linear_recipes, BITROOF_LINEAR_UNQUANTIZED)
 
-/* The format options that the recipe takes. They are chosen for w, and x follows. */
+/* The format options that the recipe takes. They are chosen for w, and x follows in those
+ * that its own format takes. */
 unsigned br_recipe_options(const br_recipe *recipe);
 br_scheme br_activation_scheme(const br_recipe *recipe, const br_scheme *w);
 
