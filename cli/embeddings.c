@@ -126,6 +126,9 @@ static const br_flag bench_flags[] = {
 /* FBGEMM's benchmark checked no bounds by default while it had these names. */
 static const br_alias early_aliases[] = {
     {"weights-precision", BR_FLAG_ALIAS, "DTYPE", "emb-weights-dtype"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit8", "int8"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit4", "int4"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit2", "int2"},
     {"output-dtype", BR_FLAG_ALIAS, "DTYPE", "emb-output-dtype"},
     {"stoc", BR_FLAG_ALIAS, NULL, "emb-stochastic-rounding"},
     {"pooling", BR_FLAG_ALIAS, "MODE", "emb-pooling-mode"},

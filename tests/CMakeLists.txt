@@ -38,7 +38,7 @@ function(add_c_test name)
     set_property(TEST ${name} PROPERTY ENVIRONMENT ${module_variable} ${double_variable})
 endfunction()
 
-foreach(name gemm quantize vectors harness system cuda)
+foreach(name gemm quantize vectors harness system cuda recipes)
     add_c_test(${name} support)
 endforeach()
 foreach(name transpose linear linear_state)

@@ -31,7 +31,7 @@ static const br_scheme e5m2_tensorwise = {.name = "fp8-tensorwise",
 
 /* The second finds the row that defines each layer. */
 static const br_recipe unquantized = {.name = "unquantized",
-                                      .other_names = "bf16",
+                                      .other_names = "",
                                       .x = &bf16,
                                       .w = &bf16,
                                       .arithmetic = BR_ARITHMETIC_BF16,
@@ -55,22 +55,16 @@ const br_recipe *const br_linear_recipes[BR_LINEAR_RECIPE_COUNT] = {
 
 /* The third fills the table. */
 enum { DYNAMIC, STATIC };
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initializers */
 #define FORMAT(id) (&br_schemes[BR_SCHEME_##id])
 #define OPERANDS(x_format, w_format, type, scale)                                                  \
     .x = x_format, .w = w_format, .arithmetic = BR_ARITHMETIC_##type,                              \
     .out_format = BR_ARITHMETIC_##type == BR_ARITHMETIC_FP32 ? BITROOF_FP32 : BITROOF_BF16,        \
     .static_tensor_scale = (scale) == STATIC,
-#define CASTS(...)                                                                                 \
-    {                                                                                              \
-        sizeof((double[]){__VA_ARGS__}) / sizeof(double),                                          \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
-#define NO_CASTS                                                                                   \
-    {                                                                                              \
-        0                                                                                          \
-    }
+/* clang-format off */
+#define CASTS(...) {sizeof((double[]){__VA_ARGS__}) / sizeof(double), {__VA_ARGS__}}
+#define NO_CASTS {0}
+/* clang-format on */
 #define SERVES(k, n, casts)                                                                        \
     .has_mode[BR_INFERENCE] = true, .gpu_multiples[BR_INFERENCE] = {1, k, n},                      \
     .x_casts[BR_INFERENCE] = casts,
@@ -85,6 +79,7 @@ enum { DYNAMIC, STATIC };
 #define NO_TRAINING .gpu_multiples[BR_TRAINING] = {1, 1, 1}, .trains_as = BITROOF_LINEAR_UNQUANTIZED
 #define BR_RECIPE(id, name, others, operands, serving, training)                                   \
     {name, others, operands serving training},
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 const br_recipe br_recipes[BR_RECIPE_COUNT] = {
 #include "ops/recipes.def"

@@ -40,8 +40,8 @@ typedef struct br_recipe {
     br_casts x_casts[BR_MODE_COUNT]; /* in training, dy has the same */
     br_casts w_casts;                /* in training */
 
-    /* The rest is set only in the row that br_linear_recipes gives for this. */
     bitroof_linear_recipe trains_as;
+    /* These are set only in the row that defines that layer; see br_training_operand. */
     br_scale_method method;
     const br_scheme *dy, *turned[BR_SCALERS];
 } br_recipe;

@@ -41,6 +41,15 @@ class Vocabulary(CommandTest):
         rows = self.rows("bench", "linear", *QUICK, *SMALL, "--recipe", "fp8-rowwise")
         self.assertEqual({row["kernel"] for row in rows} - {"bf16"}, {"rowwise"})
 
+    def test_tables(self):
+        words = ("bench", "tbe", "--tbe-num-tables", 1, "--tbe-num-embeddings", 50, *QUICK[:2])
+        words += ("--tbe-batch-size", 2, "--bench-iterations", 2, "--rotating-size", "256KiB")
+        ours, fbgemms = (
+            pick(self.rows(*words, "--emb-weights-dtype", names), "workload")
+            for names in ("nbit8,NBIT4,nbit2", "int8,int4,int2")
+        )
+        self.assertEqual((len(ours), ours), (3, fbgemms))
+
     def test_formats(self):
         self.write(IN, pack({"w": normal(4, 32)}))
         for name, format in FORMAT_NAMES:
