@@ -214,8 +214,9 @@ static void put_row(void *user, int64_t item, const br_case *measured, br_table 
     br_linear_row row = describe_variant(own->options);
     g_autofree char *scaling = NULL;
     if (own->options->recipe == BITROOF_LINEAR_TENSORWISE)
-        row.scaling = scaling = g_strdup_printf("%.3s %.3s %.3s", row.scaling_type_x,
-                                                row.scaling_type_w, row.scaling_type_dL_dY);
+        scaling = g_strdup_printf("%.3s %.3s %.3s", row.scaling_type_x, row.scaling_type_w,
+                                  row.scaling_type_dL_dY);
+    row.scaling = scaling;
     g_autofree char *variant = spell_variant(&row);
     br_put_layer_subject(table, "linear", kernel_name(own->options), variant, &job->layers[item],
                          "", measured);

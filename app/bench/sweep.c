@@ -163,11 +163,14 @@ static void name_rows(const br_sweep *sweep, br_table *table)
 {
     for (int64_t position = 0; position < sweep->rows->len;) {
         const int64_t number = row_at(sweep, position)->step;
-        g_auto(br_step) step = number == BR_NO_STEP ? (br_step){0} : open_step(sweep, number);
-        if (step.workload)
-            br_plan_step(&step);
+        if (number == BR_NO_STEP) {
+            put_row(sweep, NULL, position++, table);
+            continue;
+        }
+        g_auto(br_step) step = open_step(sweep, number);
+        br_plan_step(&step);
         for (; position < sweep->rows->len && row_at(sweep, position)->step == number; position++)
-            put_row(sweep, step.workload ? &step : NULL, position, table);
+            put_row(sweep, &step, position, table);
     }
 }
 
