@@ -204,14 +204,15 @@ static int64_t block_bytes(const br_tbe_job *job, bitroof_format format)
 }
 
 /* Rounds or quantizes the same N(0, 1) values, whatever the format, a piece at a time. */
-static bitroof_status fill_tables(const br_tbe_session *session, const bitroof_matrix *tables)
+static bitroof_status fill_tables(const br_tbe_session *session, const bitroof_matrix *tables,
+                                  int count)
 {
     bitroof_context *context = session->inputs.memory.context;
     g_auto(br_device_memory) staging = {.context = context};
     g_autofree float *on_host = g_malloc((size_t)piece_bytes(session->job));
     void *on_device = br_take_memory(&staging, piece_bytes(session->job));
     BR_TRY(staging.status);
-    for (int i = 0; i < session->job->table_count; i++) {
+    for (int i = 0; i < count; i++) {
         const bitroof_format format = tables[i].format;
         const int64_t cols = tables[i].cols, piece_rows = br_max(PIECE_VALUES / cols, 1);
         for (int64_t row = 0; row < tables[i].rows; row += piece_rows) {
@@ -272,7 +273,7 @@ static bitroof_status build_variant(br_tbe_session *session, int variant)
         next += br_round_up(rows[i].rows * br_tbe_row_bytes(dtype->format, rows[i].cols),
                             TABLE_ALIGNMENT_BYTES);
     }
-    BR_TRY(br_take_error(context, fill_tables(session, rows), error));
+    BR_TRY(br_take_error(context, fill_tables(session, rows, job->table_count), error));
     for (int device = 0; device < session->rig->devices.count; device++) {
         context = session->rig->devices.items[device].context;
         bitroof_tables **tables = &session->inputs.tables[variant][device];

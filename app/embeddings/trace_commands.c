@@ -14,8 +14,10 @@
 #define CLOSE_FIT 0.1
 enum { REPEATS_FOR_S = 30 };
 
-/* `trace fit`: a table of the trace, or in the summary all of them. */
+/* `trace fit`, after `table` and `E`, unless the trace has no offsets. */
 BR_ROW(bags_row, bags, L, empty_bags, longest_bag);
+
+/* `trace fit` goes on with these. Its `summary` is of all tables, and has the config's `file`. */
 BR_ROW(estimate_row, lookups, distinct, hitters, hitter_share, zipf_q, zipf_s, kl_bits, fitted_E,
        fitted_distinct, notes);
 
