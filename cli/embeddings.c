@@ -126,9 +126,6 @@ static const br_flag bench_flags[] = {
 /* FBGEMM's benchmark checked no bounds by default while it had these names. */
 static const br_alias early_aliases[] = {
     {"weights-precision", BR_FLAG_ALIAS, "DTYPE", "emb-weights-dtype"},
-    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit8", "int8"},
-    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit4", "int4"},
-    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit2", "int2"},
     {"output-dtype", BR_FLAG_ALIAS, "DTYPE", "emb-output-dtype"},
     {"stoc", BR_FLAG_ALIAS, NULL, "emb-stochastic-rounding"},
     {"pooling", BR_FLAG_ALIAS, "MODE", "emb-pooling-mode"},
@@ -155,6 +152,9 @@ static const br_alias other_aliases[] = {
     {"flush-gpu-cache-size-mb", BR_FLAG_ALIAS, "MIB", "bench-flush-gpu-cache-size"},
     {"export-trace", BR_FLAG_ALIAS, NULL, "bench-export-trace"},
     {"trace-url", BR_FLAG_ALIAS, "FILE", "bench-trace-url"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit8", "int8"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit4", "int4"},
+    {"emb-weights-dtype", BR_VALUE_ALIAS, "nbit2", "int2"},
     {"emb-cache-dtype", BR_NO_MEANING, "DTYPE", NULL},
     {"cache-precision", BR_NO_MEANING, "DTYPE", NULL},
     {"cache-load-factor", BR_NO_MEANING, "SHARE", NULL},

@@ -49,6 +49,7 @@ class Vocabulary(CommandTest):
             for names in ("nbit8,NBIT4,nbit2", "int8,int4,int2")
         )
         self.assertEqual((len(ours), ours), (3, fbgemms))
+        self.assertIn("bounds_check=warning", ours[0][0])
 
     def test_formats(self):
         self.write(IN, pack({"w": normal(4, 32)}))
