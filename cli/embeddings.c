@@ -174,7 +174,7 @@ static void read_spellings(br_arguments *arguments)
         if (given->flag->read == read_yes && given->spelling && !given->value)
             *(br_maybe *)member = BR_NO;
         for (const br_alias *alias = early_aliases; alias->name; alias++)
-            options->has_early_flags |= given->spelling == alias->name;
+            options->has_early_flags |= !br_is_value_alias(alias) && given->spelling == alias->name;
     }
     options->typed.L = br_spelling(arguments, "tbe-pooling-size");
     options->typed.passes = br_spelling(arguments, "bench-iterations");

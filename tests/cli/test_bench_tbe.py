@@ -218,6 +218,12 @@ class BenchTest(CommandTest):
         )
         self.assertIn("stochastic_rounding", row["workload"])
 
+    def test_another_name_for_a_dtype_keeps_the_bounds_check(self):
+        rows = self.rows(*SMALL, "--emb-weights-dtype", "int8,nbit4")
+        self.assertEqual(
+            pick(rows, "weights_dtype", "bounds_check"), [("int8", "warning"), ("int4", "warning")]
+        )
+
     def test_the_variable_overrides_the_bounds_check(self):
         env = environment(FBGEMM_TBE_BOUNDS_CHECK_MODE=4)
         row = self.rows(*SMALL, "--bounds-check-mode", 0, env=env)[0]
