@@ -10,7 +10,8 @@ REGISTRY = ROOT / "lib/results/keys.def"
 DOCUMENT = ROOT / "docs/keys.md"
 
 KEY = re.compile(r'BR_DEFINE_KEY\((\w+), (\w+), (\w+), "[^"]*", "(.*)"\)')
-ROW = re.compile(r"(?m)(?:^/\* ((?:[^*]|\*(?!/))*) \*/\n)?^BR_ROW\((\w+),([^)]*)\);")
+# Declarations that follow each other share the comment above them.
+ROWS = re.compile(r"(?m)(?:^/\* ((?:[^*]|\*(?!/))*) \*/\n)?((?:^BR_ROW\([^)]*\);\n)+)")
 TYPES = {"words": "list", "count": "integer", "real": "number", "maybe": "boolean"}
 UNITS = {
     "SECONDS": "seconds",
@@ -37,17 +38,23 @@ tables explain each key. Any value may be `null`, where it is unknown or does no
 |---|---|"""
 
 
-def registered() -> set[str]:
-    return {name for name, *_ in KEY.findall(REGISTRY.read_text())}
+def registered() -> list[str]:
+    return [name for name, *_ in KEY.findall(REGISTRY.read_text())]
 
 
 def kinds_of_row() -> Iterator[str]:
-    for path in [*sorted(ROOT.glob("lib/**/*.[ch]")), *sorted(ROOT.glob("app/**/*.[ch]"))]:
-        for comment, name, keys in ROW.findall(path.read_text()):
+    application = sorted(ROOT.glob("app/**/*.[ch]"), key=lambda path: (path.name, path))
+    declared: set[str] = set()
+    for path in [*sorted(ROOT.glob("lib/**/*.[ch]")), *application]:
+        for comment, declarations in ROWS.findall(path.read_text()):
             if not comment:
-                raise SystemExit(f"{path}: {name} needs a comment that says whose rows these are")
+                raise SystemExit(f"{path}: a BR_ROW needs a comment that says whose rows these are")
             words = " ".join(comment.replace("\n *", " ").split()).rstrip(".")
-            yield f"| {words} | `{' '.join(keys.replace(',', ' ').split())}` |"
+            keys = re.findall(r",\s*(\w+)", declarations)
+            declared.update(keys)
+            yield f"| {words} | `{' '.join(keys)}` |"
+    others = [key for key in registered() if key not in declared]
+    yield f"| Any row, or a file's `sources`, where they apply | `{' '.join(others)}` |"
 
 
 def meanings() -> Iterator[str]:

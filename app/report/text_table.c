@@ -29,9 +29,11 @@ typedef struct layout {
 /* Moves *notes past its first note, and returns that one's entry. */
 static struct note *take_note(layout *l, const char **notes)
 {
-    const char *start = *notes;
+    const char *end = strstr(*notes, BR_NOTE_SEPARATOR);
+    const int length = end ? (int)(end - *notes) : (int)strlen(*notes);
     char text[NOTE_BYTES];
-    snprintf(text, sizeof text, "%.*s", br_skip_note(notes), start);
+    snprintf(text, sizeof text, "%.*s", length, *notes);
+    *notes += length + (end ? strlen(BR_NOTE_SEPARATOR) : 0);
     int index = 0;
     while (index < l->note_count && strcmp(l->notes[index].text, text) != 0)
         index++;

@@ -16,11 +16,3 @@ void br_add_note(br_notes *notes, const char *format, ...)
     if (!strstr(notes->text, note))
         br_append_text(notes->text, sizeof notes->text, BR_NOTE_SEPARATOR, "%s", note);
 }
-
-int br_skip_note(const char **notes)
-{
-    const char *end = strstr(*notes, BR_NOTE_SEPARATOR);
-    const size_t length = end ? (size_t)(end - *notes) : strlen(*notes);
-    *notes += length + (end ? strlen(BR_NOTE_SEPARATOR) : 0);
-    return (int)length;
-}

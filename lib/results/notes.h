@@ -11,7 +11,4 @@ typedef struct br_notes {
 /* Adds a note, unless it is there already. */
 __attribute__((format(printf, 2, 3))) void br_add_note(br_notes *notes, const char *format, ...);
 
-/* Moves *notes past its first note, and returns the length of that. */
-int br_skip_note(const char **notes);
-
 #endif

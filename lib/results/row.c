@@ -26,14 +26,14 @@ const char *const br_doubt_notes[BR_DOUBT_COUNT] = {
     [BR_SMALL_ROTATION] = "the rotating size is too small to leave the cache",
     [BR_SHORT_FOR_CLOCK] = "short for the clock, and flush cannot batch calls"};
 
-/* Where a row was run. */
-BR_ROW(br_target_row, device, isa, threads);
-
 /* The `machine` of every result. */
 BR_ROW(br_machine_row, version, date, system, cpu, best_isa, usable_threads, device_name,
        last_level_cache_bytes);
 
-/* Every benchmark, your own kernels included: the timing. */
+/* Every benchmark, your own kernels included: where it ran. */
+BR_ROW(br_target_row, device, isa, threads);
+
+/* Every benchmark: the timing. Its row ends with `verified` and `notes`. */
 BR_ROW(br_timing_row, cache, time_s, time_lo_s, time_hi_s, samples, clock_hz, bytes, flops,
        bytes_per_s, flops_per_s, footprint_bytes, roof_share);
 

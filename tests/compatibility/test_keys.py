@@ -19,7 +19,7 @@ class Keys(unittest.TestCase):
             if heading == "JSON: machine" or heading.rpartition(" > ")[2] in TABLES
         }
         self.assertGreater(len(written), 200)
-        self.assertEqual(written - SCRIPT["registered"](), set(), "add these to keys.def")
+        self.assertEqual(written.difference(SCRIPT["registered"]()), set(), "add these to keys.def")
 
     def test_the_document_is_current(self):
         is_current = SCRIPT["DOCUMENT"].read_text() == SCRIPT["document"]()
