@@ -80,11 +80,12 @@ static void print_entry(const char *term, const char *help)
 
 void br_print_overview(const br_command *const *commands)
 {
+    const char *first_example = commands[0]->examples[0];
     puts("bitroof tells you what low precision buys on your hardware.\n\n"
          "Usage: bitroof COMMAND [FLAGS]\n\nCommands:");
     for (const br_command *const *command = commands; *command; command++)
         print_entry((*command)->name, (*command)->summary);
-    printf("\nStart with:\n  bitroof %s\n\n", commands[0]->examples[0]);
+    printf("\nStart with:\n  bitroof %s\n\n", first_example);
     puts("`bitroof COMMAND --help` shows a command's flags, and `bitroof --version` the version.\n"
          "`bitroof --man` prints the man page, and `bitroof --completion SHELL` tab completion.");
 }

@@ -3,8 +3,6 @@
 
 static bitroof_status run_report(br_run *run)
 {
-    if (run->arguments->operand_count == 0)
-        return br_invalid(&run->error, "needs a FILE that --output wrote, or a folder of them");
     return br_merge_files(run, run->arguments->operands);
 }
 

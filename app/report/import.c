@@ -186,19 +186,18 @@ static bitroof_status put_field(br_table *table, const br_key *key, const br_csv
                                 br_error *error)
 {
     const char *field = br_csv_field(csv, column), *name = key->name;
-    const bool is_true = g_ascii_strcasecmp(field, "true") == 0;
+    const bool is_text = key->type == BR_HOLDS_text,
+               is_true = g_ascii_strcasecmp(field, "true") == 0;
     double number;
     int64_t size;
     if (!*field) {
         br_put_text(table, name, g_str_equal(name, BR_KEY(notes)) ? "" : NULL);
-    } else if (key->type == BR_HOLDS_text) {
-        br_put_text(table, name, unguarded(field));
-    } else if (is_true || g_ascii_strcasecmp(field, "false") == 0) {
+    } else if (!is_text && (is_true || g_ascii_strcasecmp(field, "false") == 0)) {
         br_put_boolean(table, name, is_true);
     } else if (has_lone_group(field) && holds_whole_numbers(key)) {
         BR_TRY(br_csv_size(csv, column, &size, error));
         br_put_integer(table, name, size);
-    } else if (br_csv_real(csv, column, &number, error) == BITROOF_OK) {
+    } else if (!is_text && br_csv_real(csv, column, &number, error) == BITROOF_OK) {
         put_number(table, name, number);
     } else if (g_str_has_suffix(name, "_s")) {
         return BITROOF_INVALID_ARGUMENT;

@@ -212,6 +212,8 @@ bitroof_status br_merge_files(br_run *run, const char *const *paths)
     g_auto(br_saved_reports) files = {0};
     for (; *paths; paths++)
         BR_TRY(br_read_reports(*paths, &files, &run->error));
+    if (!files.first)
+        return br_invalid(&run->error, "needs a FILE that --output wrote, or a folder of them");
     g_autoptr(GPtrArray) parts = find_parts(&files);
     for (guint i = 0; i < parts->len; i++) {
         const br_saved_report *first = parts->pdata[i];
