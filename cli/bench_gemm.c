@@ -46,10 +46,10 @@ static const br_alias aliases[] = {
     {"use-ldm-shapes", BR_REFUSED, NULL, USE_SHAPES},
     {0}};
 
-static bitroof_status run_bench_gemm(br_run *run)
+static bitroof_status run_bench_gemm(br_run *run, br_arguments *arguments)
 {
-    const br_options *options = &run->arguments->options;
-    return br_bench_gemm(run, br_sweep_options_of(run->arguments, "bench gemm"), &options->shapes,
+    const br_options *options = &arguments->options;
+    return br_bench_gemm(run, br_sweep_options_of(arguments, "bench gemm"), &options->shapes,
                          &options->format, &options->gemm);
 }
 

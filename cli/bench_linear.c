@@ -45,9 +45,8 @@ static const br_alias aliases[] = {
     {"disable_compile", BR_NO_MEANING, NULL, NULL},
     {0}};
 
-static bitroof_status run_bench_linear(br_run *run)
+static bitroof_status run_bench_linear(br_run *run, br_arguments *arguments)
 {
-    br_arguments *arguments = run->arguments;
     br_options *options = &arguments->options;
     options->training.pairs_scaling_types =
         g_strcmp0(br_spelling(arguments, "scaling-type-x"), "linear_type_filter") == 0;

@@ -28,10 +28,10 @@ static const br_flag input_flags[] = {
      BR_INTO(text, matrices.selection.exclude)},
     {0}};
 
-static bitroof_status run_bench(br_run *run, const char *command, bool dequantize)
+static bitroof_status run_bench(br_run *run, br_arguments *arguments, const char *command,
+                                bool dequantize)
 {
     static const br_flag seed[] = {{.name = "seed"}, {0}};
-    br_arguments *arguments = run->arguments;
     const br_options *options = &arguments->options;
     if (options->matrices.path) {
         BR_TRY(br_refuse_flags(arguments, seed, "cannot go with --input: nothing is random"));
@@ -44,14 +44,14 @@ static bitroof_status run_bench(br_run *run, const char *command, bool dequantiz
                              &options->format, dequantize);
 }
 
-static bitroof_status run_bench_quantize(br_run *run)
+static bitroof_status run_bench_quantize(br_run *run, br_arguments *arguments)
 {
-    return run_bench(run, "bench quantize", false);
+    return run_bench(run, arguments, "bench quantize", false);
 }
 
-static bitroof_status run_bench_dequantize(br_run *run)
+static bitroof_status run_bench_dequantize(br_run *run, br_arguments *arguments)
 {
-    return run_bench(run, "bench dequantize", true);
+    return run_bench(run, arguments, "bench dequantize", true);
 }
 
 static const br_flag *const flag_tables[] = {

@@ -42,9 +42,8 @@ static const br_flag timing_flags[] = {
      BR_INTO(switch, output.dry_run)},
     {0}};
 
-static bitroof_status run_calibrate(br_run *run)
+static bitroof_status run_calibrate(br_run *run, br_arguments *arguments)
 {
-    br_arguments *arguments = run->arguments;
     const br_fit_options *fit = &arguments->options.fit;
     if (!fit->fits && !fit->check) {
         BR_TRY(br_refuse_flags(arguments, fit_flags, "applies only with --fit"));
@@ -74,11 +73,16 @@ const br_command br_calibrate_command = {
     .run = run_calibrate,
     .text = &br_calibration_text};
 
+static bitroof_status run_devices(br_run *run, br_arguments *arguments G_GNUC_UNUSED)
+{
+    return br_list_devices(run);
+}
+
 const br_command br_devices_command = {
     .name = "devices",
     .summary = "List this machine and the presets, with the source of each figure",
     .usage = "[FLAGS]",
     .examples = (const char *const[]){"devices", "devices --json", NULL},
     .flags = (const br_flag *const[]){br_output_flags, NULL},
-    .run = br_list_devices,
+    .run = run_devices,
     .text = &br_devices_text};

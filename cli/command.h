@@ -16,18 +16,14 @@ typedef struct br_command {
     /* What --output is, unless it is a page, and how it may end. NULL where it is the report. */
     const br_output_kind *own_output;
     const char *output_endings; /* if not ".json or .html" */
-    bitroof_status (*run)(br_run *);
+    bitroof_status (*run)(br_run *, br_arguments *);
     const br_text_form *text;
 } br_command;
 
-extern const br_command br_roofline_command, br_bench_gemm_command, br_bench_quantize_command,
-    br_bench_dequantize_command, br_quantize_command, br_dequantize_command, br_calibrate_command,
-    br_devices_command;
-extern const br_command br_bench_linear_command;
-extern const br_command br_bench_tbe_command;
-extern const br_command br_trace_fit_command, br_trace_generate_command;
-
-extern const br_command br_report_command, br_compare_command;
+extern const br_command br_roofline_command, br_bench_gemm_command, br_bench_linear_command,
+    br_bench_quantize_command, br_bench_dequantize_command, br_bench_tbe_command,
+    br_quantize_command, br_dequantize_command, br_trace_fit_command, br_trace_generate_command,
+    br_calibrate_command, br_devices_command, br_report_command, br_compare_command;
 
 /* A flag's help with its lists filled in, which the caller frees. {names} stands for the flag's own
  * names, and {presets} for the models. {both modes}, {inference only} and {training only} are

@@ -27,9 +27,8 @@ static const br_flag flags[] = {
      BR_INTO(switch, text.markdown)},
     {0}};
 
-static bitroof_status run_compare(br_run *run)
+static bitroof_status run_compare(br_run *run, br_arguments *arguments)
 {
-    const br_arguments *arguments = run->arguments;
     if (arguments->operand_count < 2)
         return br_invalid(&run->error,
                           "needs OLD and NEW: result files, or folders of repeated runs");

@@ -30,9 +30,8 @@ static const br_flag shared_flags[] = {
      BR_INTO(list, target.isas), BR_AMONG(br_isa_names, "instruction set")},
     {0}};
 
-static bitroof_status convert(br_run *run, bool quantizes)
+static bitroof_status convert(br_run *run, const br_arguments *arguments, bool quantizes)
 {
-    const br_arguments *arguments = run->arguments;
     const br_options *options = &arguments->options;
     if (quantizes && options->format.formats.count == 0) {
         g_autofree char *names = br_list_names(BR_NAMES(br_schemes), " or ");
@@ -50,14 +49,14 @@ static bitroof_status convert(br_run *run, bool quantizes)
     return br_convert_checkpoint(run, &conversion);
 }
 
-static bitroof_status run_quantize(br_run *run)
+static bitroof_status run_quantize(br_run *run, br_arguments *arguments)
 {
-    return convert(run, true);
+    return convert(run, arguments, true);
 }
 
-static bitroof_status run_dequantize(br_run *run)
+static bitroof_status run_dequantize(br_run *run, br_arguments *arguments)
 {
-    return convert(run, false);
+    return convert(run, arguments, false);
 }
 
 const br_command br_quantize_command = {

@@ -192,11 +192,10 @@ static bitroof_status check_subcommand(const char *word, br_error *error)
     return br_choose_name(BR_NAMES(names), "FBGEMM command", word, &index, error);
 }
 
-static bitroof_status run_bench(br_run *run)
+static bitroof_status run_bench(br_run *run, br_arguments *arguments)
 {
     static const br_flag results[] = {
         {.name = "json"}, {.name = "output"}, {.name = "dry-run"}, {0}};
-    br_arguments *arguments = run->arguments;
     br_tbe_options *options = &arguments->options.tbe;
     if (arguments->operand_count)
         BR_TRY(check_subcommand(arguments->operands[0], &run->error));
@@ -249,10 +248,10 @@ static const br_flag fit_flags[] = {
 
 static const br_alias fit_aliases[] = {{"indices", BR_FLAG_ALIAS, "FILE", "indices-file"}, {0}};
 
-static bitroof_status run_fit(br_run *run)
+static bitroof_status run_fit(br_run *run, br_arguments *arguments)
 {
-    br_tbe_options *options = &run->arguments->options.tbe;
-    BR_TRY(take_operand(run->arguments, "--trace", &options->trace_path));
+    br_tbe_options *options = &arguments->options.tbe;
+    BR_TRY(take_operand(arguments, "--trace", &options->trace_path));
     if (!br_names_trace(options))
         return br_invalid(&run->error, "name a trace: bitroof trace fit FILE.pt.gz");
     return br_fit_trace(run, options);
@@ -295,12 +294,12 @@ static const br_alias generate_aliases[] = {
     {"-n", BR_FLAG_ALIAS, "N", ONE_BAG},
     {0}};
 
-static bitroof_status run_generate(br_run *run)
+static bitroof_status run_generate(br_run *run, br_arguments *arguments)
 {
-    br_tbe_options *options = &run->arguments->options.tbe;
+    br_tbe_options *options = &arguments->options.tbe;
     if (!run->output.path)
         return br_invalid(&run->error, "name the file to write: --output FILE.pt.gz");
-    BR_TRY(take_operand(run->arguments, "--tbe-config", &options->config_path));
+    BR_TRY(take_operand(arguments, "--tbe-config", &options->config_path));
     return br_generate_trace(run, options);
 }
 

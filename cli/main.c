@@ -68,12 +68,13 @@ static bitroof_status show_help(char *const *words, br_error *error)
 }
 
 /* Rows that were finished are delivered even when the run then fails. */
-static bitroof_status run_command(const br_command *command, char *const *words, br_run *run)
+static bitroof_status run_command(const br_command *command, char *const *words,
+                                  br_arguments *arguments, br_run *run)
 {
-    BR_TRY(br_parse_arguments(command->flags, command->aliases, command->operands, words,
-                              run->arguments, &run->error));
-    BR_TRY(br_prepare_output(command, run));
-    const bitroof_status status = command->run(run);
+    BR_TRY(br_parse_arguments(command->flags, command->aliases, command->operands, words, arguments,
+                              &run->error));
+    BR_TRY(br_prepare_output(command, arguments, run));
+    const bitroof_status status = command->run(run, arguments);
     br_clear_progress();
     if (status != BITROOF_OK && run->report.results.row_count == 0)
         return status;
@@ -84,7 +85,7 @@ static bitroof_status run_command(const br_command *command, char *const *words,
     return status;
 }
 
-static bitroof_status dispatch(char *const *words, br_run *run)
+static bitroof_status dispatch(char *const *words, br_arguments *arguments, br_run *run)
 {
     const char *const *all = (const char *const *)words;
     if (g_strcmp0(*words, "help") == 0) {
@@ -101,7 +102,7 @@ static bitroof_status dispatch(char *const *words, br_run *run)
     } else {
         const br_command *command;
         BR_TRY(find_command(&words, &command, &run->error));
-        return run_command(command, words, run);
+        return run_command(command, words, arguments, run);
     }
     return flush_stdout(&run->error);
 }
@@ -109,14 +110,14 @@ static bitroof_status dispatch(char *const *words, br_run *run)
 int main(int argc, char **argv)
 {
     static br_arguments arguments;
-    static br_run the_run = {.arguments = &arguments};
+    static br_run the_run;
     br_run *run = &the_run;
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends the command quietly, whatever the parent set */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
     run->report.command = argv;
     run->report.title = run->title;
     br_open_console(&run->report);
-    bitroof_status status = dispatch(argv + (argc > 0), run);
+    bitroof_status status = dispatch(argv + (argc > 0), &arguments, run);
     if (status != BITROOF_OK)
         br_tell_failure(&arguments, &run->error);
     br_free_run(run);

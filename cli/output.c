@@ -15,9 +15,9 @@ const br_flag br_export_flags[] = {
      BR_INTO(text, output.folder)},
     {0}};
 
-bitroof_status br_prepare_output(const br_command *command, br_run *run)
+bitroof_status br_prepare_output(const br_command *command, const br_arguments *arguments,
+                                 br_run *run)
 {
-    const br_arguments *arguments = run->arguments;
     br_output_options *output = &run->output;
     run->sink = arguments->options.text;
     run->sink.stream = stdout;

@@ -1,9 +1,9 @@
 #include "cli/output.h"
 #include "report/merge.h"
 
-static bitroof_status run_report(br_run *run)
+static bitroof_status run_report(br_run *run, br_arguments *arguments)
 {
-    return br_merge_files(run, run->arguments->operands);
+    return br_merge_files(run, arguments->operands);
 }
 
 const br_command br_report_command = {

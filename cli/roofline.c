@@ -93,12 +93,11 @@ static const br_alias aliases[] = {
     {"gemm_cache_filename", BR_NO_MEANING, "FILE", NULL},
     {0}};
 
-static bitroof_status run_roofline(br_run *run)
+static bitroof_status run_roofline(br_run *run, br_arguments *arguments)
 {
     static const br_flag for_linear_layers[] = {{.name = "measure"}, {.name = "model"},
                                                 {.name = "before"},  {.name = "after"},
                                                 {.name = "unfused"}, {0}};
-    br_arguments *arguments = run->arguments;
     const br_options *options = &arguments->options;
     if (options->question.operation > 0)
         BR_TRY(br_refuse_flags(arguments, for_linear_layers, "does not apply to a convolution"));

@@ -32,7 +32,6 @@ typedef struct br_result_file {
 } br_result_file;
 
 typedef struct br_run {
-    struct br_arguments *arguments;
     br_error error;
     br_report report;
     char title[512]; /* above the text form */

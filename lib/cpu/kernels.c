@@ -1,7 +1,6 @@
 #include "cpu/kernels.h"
 
 #include "cpu/detect.h"
-#include "cpu/ref/ref.h"
 
 enum {
     AVX2 = BR_CPU_AVX2,
@@ -11,10 +10,10 @@ enum {
     AVX512_VNNI = AVX512 | BR_CPU_AVX512_VNNI
 };
 
-/* kernels/install.c defines one of these each time that it is compiled. */
+/* ref/install.c defines the first, and kernels/install.c one more each time that it is compiled. */
 typedef void installer(br_kernels *, unsigned features);
-installer br_install_avx2, br_install_avx512, br_install_avx512_bf16, br_install_avx512_vbmi,
-    br_install_neon;
+installer br_install_reference, br_install_avx2, br_install_avx512, br_install_avx512_bf16,
+    br_install_avx512_vbmi, br_install_neon;
 installer br_install_avx2_int16, br_install_avx512_int16, br_install_avx512_vnni,
     br_install_neon_int16, br_install_neon_dot;
 

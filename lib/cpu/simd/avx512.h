@@ -295,8 +295,4 @@ BR_INLINE vi32 dot_bytes(vu32 a, vu32 b, vi32 sum)
 }
 #endif
 
-#ifdef BR_SIMD_BF16
-#include "cpu/simd/avx512_bf16.h"
-#endif
-
 #endif

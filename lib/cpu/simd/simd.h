@@ -34,7 +34,9 @@
 #ifndef BR_CPU_SIMD_SIMD_H
 #define BR_CPU_SIMD_SIMD_H
 
-#if defined(BR_SIMD_AVX512)
+#if defined(BR_SIMD_BF16)
+#include "cpu/simd/avx512_bf16.h"
+#elif defined(BR_SIMD_AVX512)
 #include "cpu/simd/avx512.h"
 #elif defined(BR_SIMD_AVX2)
 #include "cpu/simd/avx2.h"
