@@ -17,6 +17,12 @@ static int count_outputs(const br_tensor_plan *tensor)
                                                 : tensor->action != BR_DROP_TENSOR;
 }
 
+static bool has_record(const br_tensor_plan *tensor)
+{
+    return tensor->action == BR_QUANTIZE_TENSOR ||
+           (tensor->action == BR_COPY_TENSOR && tensor->entry->record);
+}
+
 static br_tensor describe_output(const br_tensor_plan *tensor, br_part part)
 {
     const br_coding *coding = &tensor->coding;
@@ -45,25 +51,24 @@ static void describe_shard(const br_plan *plan, const br_shard *shard, br_safete
             output->name = g_strconcat(name, br_part_suffixes[part], NULL);
             tensor->bytes_after = br_size_sum(tensor->bytes_after, output->bytes);
         }
-        if (tensor->action == BR_QUANTIZE_TENSOR ||
-            (tensor->action == BR_COPY_TENSOR && tensor->entry->record))
+        if (has_record(tensor))
             br_append_record(records, name, &tensor->coding);
     }
     br_store_records(header->metadata, plan->quantizes || records->len ? records->str : NULL);
 }
 
-/* Also adds the tensors that it wrote to `weight_map`, unless that is NULL. */
+/* The caller commits or discards `file`. The tensors are added to `weight_map`, unless that is
+ * NULL. */
 static bitroof_status write_shard(br_stream *stream, const br_shard *shard, const char *path,
-                                  json_t *weight_map)
+                                  br_output_file *file, json_t *weight_map)
 {
     static br_tensor_converter *const converters[] = {[BR_COPY_TENSOR] = br_copy_tensor,
                                                       [BR_QUANTIZE_TENSOR] = br_quantize_matrix,
                                                       [BR_DEQUANTIZE_TENSOR] =
                                                           br_dequantize_matrix};
     g_auto(br_safetensors) header = {0};
-    g_auto(br_output_file) file = {0};
     describe_shard(stream->plan, shard, &header);
-    stream->writer = (br_safetensors_writer){.file = &file};
+    stream->writer = (br_safetensors_writer){.file = file};
     BR_TRY(br_begin_safetensors(&stream->writer, path, &header, stream->error));
     const br_tensor *parts = header.tensors;
     for (int64_t i = 0; i < shard->file.count; i++) {
@@ -74,7 +79,7 @@ static bitroof_status write_shard(br_stream *stream, const br_shard *shard, cons
     }
     for (int64_t i = 0; weight_map && i < header.count; i++)
         json_object_set_new(weight_map, header.tensors[i].name, json_string(shard->name));
-    return br_commit_output(&file, stream->error);
+    return BITROOF_OK;
 }
 
 /* A lone file, which may hold weights of the model in its folder. */
@@ -91,35 +96,68 @@ static bool needs_mark(const br_plan *plan, const char *folder, const br_config 
     return false;
 }
 
+static bool writes_codes(const br_plan *plan)
+{
+    for (int64_t i = 0; i < plan->in.count; i++)
+        if (has_record(&plan->tensors[i]))
+            return true;
+    return false;
+}
+
+static bitroof_status stage_text(br_output_file *file, const char *path, const char *text,
+                                 br_error *error)
+{
+    BR_TRY(br_open_replacement(file, path, error));
+    fputs(text, file->stream);
+    return BITROOF_OK;
+}
+
+/* The weights and the config cannot be replaced in one step. So the mark comes before any codes and
+ * goes after them, and a command that is killed in between leaves a model that refuses to load. */
+static bitroof_status write_beside_config(br_stream *stream, const char *folder,
+                                          const br_config *config)
+{
+    const br_plan *plan = stream->plan;
+    br_error *error = stream->error, ignored;
+    g_autofree char *path = br_path_in(folder, BR_CONFIG_NAME);
+    if (config->state == BR_SAYS_QUANTIZED)
+        return br_invalid(error,
+                          "%s describes quantized weights, and would no longer fit %s; convert "
+                          "the whole folder",
+                          path, plan->out);
+    const bool was_marked = config->state == BR_SAYS_UNLOADABLE;
+    const bool marks_first = !was_marked && writes_codes(plan);
+    g_autofree char *toggled = br_config_with_mark(config, !was_marked);
+    g_auto(br_output_file) text = {0}, weights = {0};
+    BR_TRY(stage_text(&text, path, toggled, error));
+    BR_TRY(write_shard(stream, plan->in.shards, plan->out, &weights, NULL));
+    if (marks_first)
+        BR_TRY(br_commit_output(&text, error));
+    const bitroof_status status = br_commit_output(&weights, error);
+    const bool changes = status == BITROOF_OK && needs_mark(plan, folder, config) != was_marked;
+    if (changes && !marks_first)
+        BR_TRY(br_commit_output(&text, error));
+    if (changes && !was_marked)
+        br_tell("%s now keeps transformers from loading the model until `bitroof dequantize`",
+                path);
+    /* The mark came too soon if the weights did not follow, or are not among the model's files. */
+    if (!changes && marks_first && stage_text(&text, path, config->text, &ignored) == BITROOF_OK)
+        br_commit_output(&text, &ignored);
+    return status;
+}
+
 static bitroof_status write_file(br_stream *stream)
 {
     const br_plan *plan = stream->plan;
     g_autofree char *folder = g_path_get_dirname(plan->out), *name = g_path_get_basename(plan->out);
-    g_autofree char *config_path = br_path_in(folder, BR_CONFIG_NAME);
     g_auto(br_config) config = {0};
     br_error ignored; /* transformers cannot load a model whose config cannot be read */
     if (br_matches_any("model.safetensors, model*-of-*.safetensors", name))
         br_read_config(folder, &config, &ignored);
-    if (!json_object_get(config.root, "model_type"))
-        return write_shard(stream, plan->in.shards, plan->out, NULL);
-    if (config.state == BR_SAYS_QUANTIZED)
-        return br_invalid(stream->error,
-                          "%s describes quantized weights, and would no longer fit %s; convert "
-                          "the whole folder",
-                          config_path, plan->out);
-
-    /* The config is made ready first, so that little can fail between the two files. */
-    const bool is_marked = config.state == BR_SAYS_UNLOADABLE;
-    g_autofree char *changed = br_config_with_mark(&config, !is_marked);
+    if (json_object_get(config.root, "model_type"))
+        return write_beside_config(stream, folder, &config);
     g_auto(br_output_file) file = {0};
-    BR_TRY(br_open_replacement(&file, config_path, stream->error));
-    fputs(changed, file.stream);
-    BR_TRY(write_shard(stream, plan->in.shards, plan->out, NULL));
-    if (needs_mark(plan, folder, &config) == is_marked)
-        return BITROOF_OK;
-    if (!is_marked)
-        br_tell("%s now keeps transformers from loading the model until `bitroof dequantize`",
-                config_path);
+    BR_TRY(write_shard(stream, plan->in.shards, plan->out, &file, NULL));
     return br_commit_output(&file, stream->error);
 }
 
@@ -227,7 +265,9 @@ static bitroof_status write_folder(br_stream *stream, GHashTable *dropped)
     json_object_clear(weight_map);
     for (const br_shard *shard = in->shards; shard < in->shards + in->shard_count; shard++) {
         g_autofree char *path = br_path_in(out.staging, shard->name);
-        BR_TRY(write_shard(stream, shard, path, weight_map));
+        g_auto(br_output_file) file = {0};
+        BR_TRY(write_shard(stream, shard, path, &file, weight_map));
+        BR_TRY(br_commit_output(&file, error));
     }
     if (in->index)
         BR_TRY(write_index(plan, out.staging, error));

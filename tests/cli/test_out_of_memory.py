@@ -104,6 +104,27 @@ class OutOfMemory(CheckpointTest):
             with self.subTest(failing):
                 self.assertIn(convert(BITROOF_TEST_FAILING=f"{failing} {failing}"), whole)
 
+    def test_codes_never_lie_beside_a_config_without_the_mark(self):
+        """The two files are replaced in turn, and the command may end between them."""
+        name, wide = "model.safetensors", pack({"a.q_proj.weight": normal(4, 32)})
+        self.write("wide/config.json", TINY_LLAMA)
+        self.write(f"wide/{name}", wide)
+        self.bitroof("quantize", "wide", "small", "--format", "fused8")
+        work, weights = self.folder / "work", f"work/{name}"
+
+        def convert(source, command, *flags, **variables):
+            shutil.rmtree(work, ignore_errors=True)
+            shutil.copytree(self.folder / source, work)
+            self.attempt((command, weights, weights, *flags), **variables)
+            holds_codes = self.load(weights)["a.q_proj.weight"].dtype == "U8"
+            return holds_codes, b"bitroof" in self.read("work/config.json")
+
+        for words in [("wide", "quantize", "--format", "fused8"), ("small", "dequantize")]:
+            states = {convert(*words, BITROOF_TEST_ALLOCATIONS="count")}
+            for failing in range(int(self.read("count")), 0, -1 if EVERY else -10):
+                states.add(convert(*words, BITROOF_TEST_FAILING=f"{failing} {failing}"))
+            self.assertEqual(states - {(False, True)}, {(False, False), (True, True)})
+
     def test_traces(self):
         self.sweep("trace", "generate", *TINY_TABLES, "--output", "new/a.pt.gz")
         self.bitroof("trace", "generate", *TINY_TABLES, "--output", "a.pt.gz")
