@@ -115,7 +115,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends the command quietly, whatever the parent set */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
     run->report.command = argv;
-    run->report.title = run->title;
+    run->report.title = "";
     br_open_console(&run->report);
     bitroof_status status = dispatch(argv + (argc > 0), &arguments, run);
     if (status != BITROOF_OK)

@@ -44,7 +44,7 @@ static bitroof_status add_local_devices(br_run *run)
 bitroof_status br_list_devices(br_run *run)
 {
     const bitroof_status status = add_local_devices(run);
-    snprintf(run->title, sizeof run->title, "This machine and the presets");
+    br_set_title(run, "This machine and the presets");
     for (int i = 0; i < BR_PRESET_COUNT; i++)
         add_device_row(&run->report.results, &br_presets[i]);
     return status;
@@ -101,7 +101,7 @@ bitroof_status br_calibrate_roofs(br_run *run, const br_target_options *options)
     BR_TRY(br_save_calibration(run, &devices));
     const br_device_info *last = br_device_of(devices.items[devices.count - 1].context);
     br_describe_machine(&run->report.machine, last);
-    snprintf(run->title, sizeof run->title, "Measured roofs of %s", last->name);
+    br_set_title(run, "Measured roofs of %s", last->name);
     for (int i = 0; i < devices.count; i++)
         add_bandwidth_rows(&run->report.results, &devices.items[i]);
     for (int i = 0; i < devices.count; i++)

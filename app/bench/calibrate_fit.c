@@ -186,8 +186,7 @@ static bitroof_status fit_and_check(fit_job *job, br_sweep *sweep)
         return BITROOF_OK;
     /* This also reads the cache again, which another process may have changed during the sweep. */
     BR_TRY(br_load_roofs(job->devices, &run->error));
-    snprintf(run->title, sizeof run->title, "Expected times of %s against timings",
-             job->devices->description);
+    br_set_title(run, "Expected times of %s against timings", job->devices->description);
     for (int i = 0; options->fits && i < job->devices->count; i++)
         BR_TRY(fit_device(job, &job->devices->items[i], timings->pdata[i]));
     if (options->fits)

@@ -52,8 +52,7 @@ static bitroof_status predict(roofline *job, const br_shape_options *shapes,
     BR_TRY(br_choose_layers(*shapes, false, &job->question, &run->error));
     BR_TRY(br_load_roofs(&devices, &run->error));
     BR_TRY(check_outfile(job, devices.count));
-    snprintf(run->title, sizeof run->title, "%.200s on %s", job->question.label,
-             devices.description);
+    br_set_title(run, "%.200s on %s", job->question.label, devices.description);
     for (int i = 0; i < devices.count; i++)
         add_choices(job, &devices.items[i], NULL);
     add_totals_and_ceilings(job, &devices);

@@ -69,9 +69,9 @@ void br_set_sweep_title(const br_sweep *sweep, const char *format, ...)
     g_autofree char *what = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     const bool one_mode = rig->setting_count == rig->devices.count;
-    snprintf(sweep->run->title, sizeof sweep->run->title, "%s on %s%s%s", what,
-             rig->devices.description, one_mode ? ", cache " : "",
-             one_mode ? br_cache_mode_names[rig->settings[0].cache] : "");
+    br_set_title(sweep->run, "%s on %s%s%s", what, rig->devices.description,
+                 one_mode ? ", cache " : "",
+                 one_mode ? br_cache_mode_names[rig->settings[0].cache] : "");
 }
 
 int64_t br_add_step(br_sweep *sweep, int64_t subject)
@@ -242,10 +242,9 @@ static void report_plan(br_run *run, const backlog *work, int64_t peak_bytes)
     br_free_table(&run->report.summary);
     br_add_row(&run->report.summary);
     br_put_row(&run->report.summary, br_plan_row, work->rows, peak_bytes, seconds);
-    snprintf(run->title, sizeof run->title,
-             "%" PRId64 " row%s would take %s of memory and about %.0f %s.", work->rows,
-             work->rows == 1 ? "" : "s", br_quantity_of((double)peak_bytes, BR_BYTES).text,
-             ceil(seconds < 120 ? seconds : seconds / 60), seconds < 120 ? "s" : "minutes");
+    br_set_title(run, "%" PRId64 " row%s would take %s of memory and about %.0f %s.", work->rows,
+                 work->rows == 1 ? "" : "s", br_quantity_of((double)peak_bytes, BR_BYTES).text,
+                 ceil(seconds < 120 ? seconds : seconds / 60), seconds < 120 ? "s" : "minutes");
 }
 
 static bitroof_status measure_step(const br_sweep *sweep, int64_t number, const backlog *work,

@@ -128,9 +128,8 @@ bitroof_status br_convert_checkpoint(br_run *run, const br_conversion *conversio
     br_describe_machine(&run->report.machine, br_device_of(context));
     add_rows(&run->report, &plan);
     if (plan.quantizes)
-        snprintf(run->title, sizeof run->title, "Quantized to %s in %s",
-                 br_label_scheme(plan.scheme).text, plan.out);
+        br_set_title(run, "Quantized to %s in %s", br_label_scheme(plan.scheme).text, plan.out);
     else
-        snprintf(run->title, sizeof run->title, "Dequantized in %s", plan.out);
+        br_set_title(run, "Dequantized in %s", plan.out);
     return BITROOF_OK;
 }

@@ -194,10 +194,9 @@ static bitroof_status compare_sides(br_run *run, const char *const *paths,
     BR_TRY(br_check_joined_keys(report, &run->error));
     const bitroof_status verdict = judge(&all, options, &run->error);
     summarize(report, &all, options->threshold, verdict == BITROOF_OK);
-    snprintf(run->title, sizeof run->title,
-             "%.200s (%" PRId64 " file%s) against %.200s (%" PRId64 " file%s)", paths[BR_NEW],
-             sides[BR_NEW].count, sides[BR_NEW].count > 1 ? "s" : "", paths[BR_OLD],
-             sides[BR_OLD].count, sides[BR_OLD].count > 1 ? "s" : "");
+    br_set_title(run, "%.200s (%" PRId64 " file%s) against %.200s (%" PRId64 " file%s)",
+                 paths[BR_NEW], sides[BR_NEW].count, sides[BR_NEW].count > 1 ? "s" : "",
+                 paths[BR_OLD], sides[BR_OLD].count, sides[BR_OLD].count > 1 ? "s" : "");
     run->fails_by_verdict = verdict != BITROOF_OK;
     return verdict;
 }

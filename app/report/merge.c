@@ -228,6 +228,6 @@ bitroof_status br_merge_files(br_run *run, const char *const *paths)
         br_add_row(&merged->machine);
     tell_caveats(merged, &files);
     if (!*br_get(&merged->sources, 0, origin))
-        g_strlcpy(run->title, br_get(&merged->sources, 0, title), sizeof run->title);
+        br_set_title(run, "%s", br_get(&merged->sources, 0, title));
     return BITROOF_OK;
 }

@@ -236,11 +236,3 @@ bitroof_status br_deliver(br_run *run, const br_text_form *text)
         print_text(&run->sink, report, text->print);
     return status;
 }
-
-void br_free_run(br_run *run)
-{
-    br_free_report(&run->report);
-    for (int i = 0; i < run->file_count; i++)
-        g_free(run->files[i].path);
-    g_free(run->unfinished);
-}

@@ -28,6 +28,4 @@ void br_save_progress(br_run *run);
 
 bitroof_status br_deliver(br_run *run, const br_text_form *text);
 
-void br_free_run(br_run *run);
-
 #endif

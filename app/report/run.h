@@ -34,7 +34,6 @@ typedef struct br_result_file {
 typedef struct br_run {
     br_error error;
     br_report report;
-    char title[512]; /* above the text form */
 
     br_output_options output;
     br_sink sink;
@@ -44,5 +43,10 @@ typedef struct br_run {
     bool stopped_early;
     bool fails_by_verdict; /* the status judges the results, which are complete */
 } br_run;
+
+/* What the report is about. It heads the text and the page. */
+__attribute__((format(printf, 2, 3))) void br_set_title(br_run *run, const char *format, ...);
+
+void br_free_run(br_run *run);
 
 #endif
