@@ -133,6 +133,13 @@ class Pages(CommandTest):
         self.assertRegex(texts("h1")[0], "^As measured on cpu, converting the model")
         self.assertIn("measured", texts("figure:nth-of-type(1) text"))
 
+    def test_long_labels_fit_beside_their_axis(self):
+        report = self.report(*MODEL)
+        for row in report["results"]:
+            row["expected_low_s"] *= 1e6
+        self.open("report", self.write("slow.json", report))
+        self.assertRegex(" ".join(texts(".chart text")), r"\b0\.000\d")
+
     def test_benchmarks(self):
         self.open(
             "bench", "gemm", *SIZES, "--kernels", "bf16,int8", "--cache", "hot,rotate", *QUICK

@@ -162,12 +162,12 @@ const roundNumber = (value) => String(Number(value.toPrecision(3)));
 const ratioTick = (value) => `${roundNumber(value)}×`;
 
 // Takes the room for a plot with two axes, and gives its edges.
-function takePlotArea(canvas, left, yTitle) {
+function takePlotArea(canvas, yTitle) {
   canvas.text(0, canvas.top + 6, yTitle);
   const top = canvas.top + 22,
     bottom = top + Math.min(Math.max(canvas.width * 0.4, 230), 360);
   canvas.top = bottom + 46;
-  return { left, right: canvas.width - 12, top, bottom };
+  return { left: 44, right: canvas.width - 12, top, bottom };
 }
 
 function drawXAxis(canvas, area, scale, ticks, format, title) {
@@ -183,7 +183,9 @@ function drawXAxis(canvas, area, scale, ticks, format, title) {
   canvas.text((area.left + area.right) / 2, area.bottom + 36, title, { anchor: "middle" });
 }
 
+// Long labels move the area's left edge, so make the scale for x afterwards.
 function drawYAxis(canvas, area, scale, ticks, format) {
+  area.left = most([area.left, ...ticks.map((value) => widthOf(format(value)) + 8)]);
   for (const value of ticks) {
     canvas.level(scale(value), area.left, area.right, GRID);
     canvas.text(area.left - 8, scale(value), format(value), { anchor: "end" });

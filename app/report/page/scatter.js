@@ -89,12 +89,12 @@ function drawRoofline(canvas, { bandwidth, peaks, points, legend }) {
   const rates = column(peaks, "rate");
   if (!shown.length || !peaks.length) return;
   canvas.legend(legend);
-  const area = takePlotArea(canvas, 44, "TFLOP/s");
-  const corners = [least(rates) / bandwidth / 12, (most(rates) / bandwidth) * 2];
-  const x = logScale([...column(shown, "x"), ...corners], 1.8, area.left, area.right);
+  const area = takePlotArea(canvas, "TFLOP/s");
   const lowest = Math.min(least(column(shown, "y")) / 1.4, least(rates) / 12);
   const y = logScale([lowest, most(column(shown, "y")), ...rates], 1.7, area.bottom, area.top);
   drawYAxis(canvas, area, y, logTicks(y, 26), (value) => roundNumber(value / 1e12));
+  const corners = [least(rates) / bandwidth / 12, (most(rates) / bandwidth) * 2];
+  const x = logScale([...column(shown, "x"), ...corners], 1.8, area.left, area.right);
   drawXAxis(canvas, area, x, logTicks(x, 48), roundNumber, "FLOP for each byte moved");
   drawRoofs(canvas, bandwidth, peaks, x, y, area, shown);
   drawPoints(canvas, shown, x, y);
@@ -143,8 +143,7 @@ function drawSpeedups(canvas, allCurves) {
       hasBand && ["its band", paint, "band"],
     ]),
   );
-  const area = takePlotArea(canvas, 44, "Speedup over bf16");
-  const x = logScale(column(points, "x"), 1.25, area.left, area.right);
+  const area = takePlotArea(canvas, "Speedup over bf16");
   // A wild interval runs off the chart, rather than flattening every curve.
   const ends = points
     .flatMap(({ y: middle, low, high }) => [
@@ -156,6 +155,7 @@ function drawSpeedups(canvas, allCurves) {
   const y = logScale([1, ...ends], 1.08, area.bottom, area.top);
   const sizes = distinct(points, "x");
   drawYAxis(canvas, area, y, ratioTicks(y, 26), ratioTick);
+  const x = logScale(column(points, "x"), 1.25, area.left, area.right);
   drawXAxis(
     canvas,
     area,
