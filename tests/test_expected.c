@@ -68,8 +68,8 @@ static void check_any_layer(const br_expected_model *model, br_mode mode)
 static void times_are_finite_positive_and_within_the_peaks(void **state)
 {
     (void)state;
-    for (int index = 0; index <= BR_PRESET_COUNT; index++) {
-        const br_device *device = index < BR_PRESET_COUNT ? &br_presets[index] : &cpu;
+    for (int index = 0; index <= br_preset_names().count; index++) {
+        const br_device *device = index < br_preset_names().count ? &br_presets[index] : &cpu;
         for (int i = BR_FIRST_QUANTIZED_RECIPE * BR_MODE_COUNT; i < BR_MAX_CONSTANT_SETS; i++) {
             const br_recipe *recipe = &br_recipes[i / BR_MODE_COUNT];
             const br_mode mode = (br_mode)(i % BR_MODE_COUNT);
@@ -95,8 +95,8 @@ static void the_presets_constants_are_within_their_bounds(void **state)
 static void every_preset_borrows_from_a_preset(void **state)
 {
     (void)state;
-    for (int i = 0; i < BR_PRESET_COUNT; i++)
-        assert_non_null(br_find_preset(br_presets[i].lender));
+    for (int i = 0; i < br_preset_names().count; i++)
+        assert_int_not_equal(br_presets[i].architecture, BR_NO_ARCHITECTURE);
     for (const br_preset_constants *each = br_fitted_presets; each->device; each++)
         assert_non_null(br_find_preset(each->device));
 }

@@ -45,8 +45,8 @@ bitroof_status br_list_devices(br_run *run)
 {
     const bitroof_status status = add_local_devices(run);
     br_set_title(run, "This machine and the presets");
-    for (int i = 0; i < BR_PRESET_COUNT; i++)
-        add_device_row(&run->report.results, &br_presets[i]);
+    for (const br_device *preset = br_presets; preset->id; preset++)
+        add_device_row(&run->report.results, preset);
     return status;
 }
 

@@ -8,8 +8,8 @@
 #define LAUNCH_S 2e-6
 #define USUAL_FACTORS 0.78, 0.92, LAUNCH_S
 
-#define SAME_ARCHITECTURE_AS(id) .lender = (id)
-#define NEAREST_TO(id) .lender = (id), .lender_is_other_architecture = true
+#define ONE_OF(family) .architecture = (family)
+#define NEAREST_TO(family) .architecture = (family), .is_only_near = true
 
 #define MIB 1048576.0
 
@@ -19,40 +19,46 @@
 /* Where torchao has the device, its figures are kept, so that predictions match its own. Memory is
  * what the driver reports, which is less than the size as sold. */
 /* clang-format off */
-const br_device br_presets[BR_PRESET_COUNT] = {
-    /* fp32 bf16    fp8        fp4        int8       bytes/s     SMs  L2         memory */
+const br_device br_presets[] = {
+    /* fp32 bf16    fp8        fp4        int8       bytes/s     L2        memory       factors        SMs */
     {"h100-sxm",  "NVIDIA H100 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    132, 50 * MIB,  81559 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
+     {0, 989e12,    1979e12,   0,         1979e12},  3.35e12,    50 * MIB,  81559 * MIB, USUAL_FACTORS, 132, ONE_OF(BR_HOPPER)},
     {"h100-pcie", "NVIDIA H100 PCIe",         "NVIDIA's H100 datasheet, as others quote it",
-     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       114, 50 * MIB,  81559 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
+     {0, 756e12,    1513e12,   0,         1513e12},  2e12,       50 * MIB,  81559 * MIB, USUAL_FACTORS, 114, ONE_OF(BR_HOPPER)},
     {"h100-meta", "NVIDIA H100, Meta's",      TORCHAO,
-     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     132, 50 * MIB,  97280 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
+     {0, 989e12,    1979e12,   0,         1979e12},  2.4e12,     50 * MIB,  97280 * MIB, USUAL_FACTORS, 132, ONE_OF(BR_HOPPER)},
     {"h200",      "NVIDIA H200 SXM",          SYSTEMS,
-     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     132, 50 * MIB,  143771 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("h100-sxm")},
+     {0, 989e12,    1979e12,   0,         1979e12},  4.8e12,     50 * MIB,  143771 * MIB, USUAL_FACTORS, 132, ONE_OF(BR_HOPPER)},
     {"b200",      "NVIDIA B200",              TORCHAO,
-     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 148, 126 * MIB, 183359 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("b200")},
+     {0, 2.25e15,   4.5e15,    9e15,      4.5e15},   7.67232e12, 126 * MIB, 183359 * MIB, USUAL_FACTORS, 148, ONE_OF(BR_BLACKWELL)},
     /* torchao gives it the B200's peaks, which are 0.9 of its own. The efficiency makes up for that. */
     {"gb200",     "NVIDIA GB200, one GPU",    SYSTEMS,
-     {0, 2.5e15,    5e15,      10e15,     5e15},     8e12,       152, 126 * MIB, 189471 * MIB, 0.9 * 0.78, 0.92, LAUNCH_S, SAME_ARCHITECTURE_AS("b200")},
+     {0, 2.5e15,    5e15,      10e15,     5e15},     8e12,       126 * MIB, 189471 * MIB, 0.9 * 0.78, 0.92, LAUNCH_S, 152, ONE_OF(BR_BLACKWELL)},
     {"b300",      "NVIDIA B300",              TORCHAO,
-     {0, 2.25e15,   4.5e15,    14e15,     153.5e12}, 8e12,       148, 126 * MIB, 275040 * MIB, 0.82, 0.84, LAUNCH_S, SAME_ARCHITECTURE_AS("b200")},
+     {0, 2.25e15,   4.5e15,    14e15,     153.5e12}, 8e12,       126 * MIB, 275040 * MIB, 0.82, 0.84, LAUNCH_S, 148, ONE_OF(BR_BLACKWELL)},
     {"l40s",      "NVIDIA L40S",              SYSTEMS,
-     {0, 362.05e12, 733e12,    0,         733e12},   864e9,      142, 96 * MIB,  46068 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("l40s")},
+     {0, 362.05e12, 733e12,    0,         733e12},   864e9,      96 * MIB,  46068 * MIB, USUAL_FACTORS, 142, ONE_OF(BR_ADA)},
     {"a100",      "NVIDIA A100 80GB SXM",     SYSTEMS,
-     {0, 312e12,    0,         0,         624e12},   2.039e12,   108, 40 * MIB,  81920 * MIB, USUAL_FACTORS, NEAREST_TO("h100-sxm")},
+     {0, 312e12,    0,         0,         624e12},   2.039e12,   40 * MIB,  81920 * MIB, USUAL_FACTORS, 108, NEAREST_TO(BR_HOPPER)},
     {"mi300x",    "AMD Instinct MI300X",      "AMD's ROCm documentation",
-     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     304, 32 * MIB,  196592 * MIB, USUAL_FACTORS, NEAREST_TO("h100-sxm")},
+     {0, 1307e12,   2614e12,   0,         2614e12},  5.3e12,     32 * MIB,  196592 * MIB, USUAL_FACTORS, 304, NEAREST_TO(BR_HOPPER)},
     /* GeForce peaks are those with fp32 sums, which GEMM libraries use. */
     {"rtx4090",   "NVIDIA GeForce RTX 4090",  "NVIDIA's Ada whitepaper, as others quote it",
-     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   128, 72 * MIB,  24564 * MIB, USUAL_FACTORS, SAME_ARCHITECTURE_AS("l40s")},
+     {0, 165.2e12,  330.3e12,  0,         660.6e12}, 1.008e12,   72 * MIB,  24564 * MIB, USUAL_FACTORS, 128, ONE_OF(BR_ADA)},
     {"rtx5090",   "NVIDIA GeForce RTX 5090",  TORCHAO ", corrected",
-     {0, 209.5e12,  419e12,    1676e12,   838e12},   1.792e12,   170, 96 * MIB,  32607 * MIB, USUAL_FACTORS, NEAREST_TO("l40s")},
+     {0, 209.5e12,  419e12,    1676e12,   838e12},   1.792e12,   96 * MIB,  32607 * MIB, USUAL_FACTORS, 170, NEAREST_TO(BR_ADA)},
+    {0},
 };
 /* clang-format on */
 
+br_names br_preset_names(void)
+{
+    return (br_names)BR_NAMES_FROM(br_presets, BR_COUNT(br_presets) - 1);
+}
+
 const br_device *br_find_preset(const char *id)
 {
-    for (const br_device *preset = br_presets; preset < br_presets + BR_PRESET_COUNT; preset++)
+    for (const br_device *preset = br_presets; preset->id; preset++)
         if (g_strcmp0(preset->id, id) == 0)
             return preset;
     return NULL;
@@ -60,7 +66,7 @@ const br_device *br_find_preset(const char *id)
 
 const br_device *br_match_preset(const br_device_info *gpu)
 {
-    for (const br_device *preset = br_presets; preset < br_presets + BR_PRESET_COUNT; preset++)
+    for (const br_device *preset = br_presets; preset->id; preset++)
         if (preset->processors == gpu->processors &&
             fabs(gpu->nominal_bytes_per_s / preset->bytes_per_s - 1) < 0.03)
             return preset;

@@ -3,9 +3,17 @@
 #ifndef BR_CATALOG_DEVICE_H
 #define BR_CATALOG_DEVICE_H
 
-#include "private.h"
+#include "io/names.h"
 
 #include <glib.h>
+
+/* The architectures of GPUs that come with fitted constants. */
+typedef enum br_architecture {
+    BR_NO_ARCHITECTURE,
+    BR_ADA,
+    BR_HOPPER,
+    BR_BLACKWELL
+} br_architecture;
 
 /* Its strings are constant or interned, so a copy of the struct may keep them. */
 typedef struct br_device {
@@ -16,15 +24,16 @@ typedef struct br_device {
     /* The figures that predictions use. Each is 0 where it is unknown. */
     double ops_per_s[BR_ARITHMETIC_COUNT]; /* dense; also 0 where it lacks the type */
     double bytes_per_s;
-    int processors; /* of a GPU */
     double l2_bytes, capacity_bytes;
 
     /* Only for torchao's roofline. No kernel takes less than launch_s. */
     double compute_efficiency, memory_efficiency, launch_s;
 
-    /* Where a preset has no fitted constants, it borrows those of the preset with this id. */
-    const char *lender;
-    bool lender_is_other_architecture;
+    int processors; /* of a GPU */
+
+    /* Where a preset has no fitted constants, it borrows from the presets of this architecture. */
+    br_architecture architecture;
+    bool is_only_near; /* its own architecture has no constants, and that one is the nearest */
 
     /* A preset leaves the rest zero. */
     bool is_cpu;
@@ -36,8 +45,11 @@ typedef struct br_device {
     bitroof_context *context;       /* open where the device is this machine's */
 } br_device;
 
-enum { BR_PRESET_COUNT = 12 };
-extern const br_device br_presets[BR_PRESET_COUNT];
+/* Ends with a NULL id. */
+extern const br_device br_presets[];
+
+/* Their ids, for looking up what a user typed. */
+br_names br_preset_names(void);
 
 /* NULL where no preset has exactly this id. */
 const br_device *br_find_preset(const char *id);

@@ -7,6 +7,9 @@
 /* In the order of bitroof_isa, from BITROOF_ISA_SCALAR on. */
 const char *const br_isa_names[4] = {"scalar", "avx2", "avx512", "neon"};
 
+/* In the order of bitroof_device. */
+static const char *const local_names[] = {"cpu", "cuda"};
+
 enum { MAX_THREADS = 1024, MAX_GPU_INDEX = 255, MAX_LISTED = 32 };
 
 static bool names_numbered_gpu(const char *device)
@@ -16,7 +19,7 @@ static bool names_numbered_gpu(const char *device)
 
 static bool names_preset(const char *device)
 {
-    return br_find_name(BR_NAMES(br_presets), device) >= 0;
+    return br_find_name(br_preset_names(), device) >= 0;
 }
 
 bool br_names_local_device(const char *device)
@@ -78,7 +81,6 @@ static bitroof_status check_targets(const br_target_options *options, bool is_cp
 static bitroof_status parse_local(const char *device, bitroof_context_options *options,
                                   br_error *error)
 {
-    static const char *const local[] = {"cpu", "cuda"};
     if (names_preset(device))
         return br_invalid(error, "%s is a preset, which serves predictions; measure on cpu or cuda",
                           device);
@@ -90,7 +92,7 @@ static bitroof_status parse_local(const char *device, bitroof_context_options *o
     uint64_t gpu = 0;
     int kind = BITROOF_DEVICE_CUDA;
     if (!names_numbered_gpu(device))
-        BR_TRY(br_choose_name(BR_NAMES(local), "device", device, &kind, error));
+        BR_TRY(br_choose_name(BR_NAMES(local_names), "device", device, &kind, error));
     else if (br_parse_unsigned(device + 5, &gpu, error) != BITROOF_OK || gpu > MAX_GPU_INDEX)
         return br_invalid(error, "'%.40s' needs a GPU's number, as in cuda:0", device);
     options->device = (bitroof_device)kind;
@@ -168,13 +170,14 @@ static bitroof_status add_any(const br_target_options *options, br_devices *devi
     if (br_names_local_device(options->device))
         return add_local(options, devices, error);
     /* The message for an unknown name lists this machine's devices too. */
-    const char *names[2 + BR_PRESET_COUNT] = {"cpu", "cuda"};
-    for (int i = 0; i < BR_PRESET_COUNT; i++)
-        names[2 + i] = br_presets[i].id;
+    const int count = 2 + br_preset_names().count;
+    g_autofree const char **names = g_new(const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = i < 2 ? local_names[i] : br_presets[i - 2].id;
     int index;
     BR_TRY(br_blame(error, "--device",
-                    br_choose_name_or_file(BR_NAMES(names), "device", options->device, ".json",
-                                           &index, error)));
+                    br_choose_name_or_file((br_names)BR_NAMES_FROM(names, count), "device",
+                                           options->device, ".json", &index, error)));
     if (index < 0)
         return add_from_file(options, devices, error);
     BR_TRY(check_targets(options, false, error));
@@ -200,8 +203,7 @@ static bitroof_status split_list(const char *typed, GStrv *items, br_error *erro
     return BITROOF_OK;
 }
 
-/* Each is opened as if it were alone, except that a preset may leave a CPU's flags to the others.
- */
+/* Each is opened as if it were alone, but beside a CPU, a preset ignores --isa and --threads. */
 static bitroof_status add_several(const br_target_options *options, GStrv typed,
                                   br_devices *devices, br_error *error)
 {

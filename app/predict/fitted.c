@@ -4,33 +4,41 @@
 
 /* Whose constants a device takes where it has none of its own. */
 typedef struct family {
-    const br_device *preset; /* that it is, or NULL */
-    const br_device *lender; /* NULL for a CPU */
-    double widening;
+    const br_device *preset;      /* that it is, or NULL */
+    br_architecture architecture; /* whose presets lend to it; none for a CPU */
+    double widening;              /* of the band of what they lend */
 } family;
 
 /* A GPU that is no preset goes by whether it has fp4. */
 static family family_of(const br_device *device)
 {
     const br_device *preset = device->preset ? device->preset : device;
-    if (preset->lender)
-        return (family){preset, br_find_preset(preset->lender),
-                        preset->lender_is_other_architecture ? BR_OTHER_ARCHITECTURE
-                                                             : BR_OTHER_DEVICE};
+    if (preset->architecture)
+        return (family){preset, preset->architecture,
+                        preset->is_only_near ? BR_OTHER_ARCHITECTURE : BR_OTHER_DEVICE};
     if (device->is_cpu)
         return (family){0};
     const bool has_fp4 =
         device->ops_per_s[BR_ARITHMETIC_FP4] > device->ops_per_s[BR_ARITHMETIC_FP8];
-    return (family){NULL, br_find_preset(has_fp4 ? "b200" : "h100-sxm"), BR_OTHER_ARCHITECTURE};
+    return (family){NULL, has_fp4 ? BR_BLACKWELL : BR_HOPPER, BR_OTHER_ARCHITECTURE};
+}
+
+static bool lends_to(const br_device *preset, const family *borrower)
+{
+    return preset->architecture == borrower->architecture && !preset->is_only_near;
 }
 
 int br_processors_of(const br_device *device)
 {
     if (device->fit)
         return device->fit->processors;
-    const family kin = family_of(device);
-    const br_device *like = kin.preset ? kin.preset : kin.lender;
-    return like ? like->processors : 1;
+    const family relatives = family_of(device);
+    if (relatives.preset)
+        return relatives.preset->processors;
+    for (const br_device *kin = br_presets; kin->id; kin++)
+        if (lends_to(kin, &relatives))
+            return kin->processors;
+    return 1;
 }
 
 /* Operands of the same width matter most, then the mode, then how the scales lie. A recipe that
@@ -107,16 +115,14 @@ static shelf choose(const br_device *device, br_mode mode, br_mode modes)
             own.sets[recipe] = br_find_constants(fit, recipe, each);
         consider(&best, &own, mode);
     }
-    if (!relatives.lender || (best.sets[BR_RECIPE_BF16] && best.mode == mode))
+    if (!relatives.architecture || (best.sets[BR_RECIPE_BF16] && best.mode == mode))
         return best;
     for (br_mode each = 0; each < modes; each++) {
         if (relatives.preset)
             consider_preset(&best, relatives.preset->id, (shelf){.mode = each, .widening = 1},
                             mode);
-        /* Any preset of the lender's architecture lends too. */
-        for (const br_device *kin = br_presets; kin < br_presets + BR_PRESET_COUNT; kin++)
-            if (strcmp(kin->lender, relatives.lender->id) == 0 &&
-                !kin->lender_is_other_architecture)
+        for (const br_device *kin = br_presets; kin->id; kin++)
+            if (lends_to(kin, &relatives))
                 consider_preset(&best, kin->id, (shelf){{0}, each, kin->id, relatives.widening},
                                 mode);
     }

@@ -6,7 +6,7 @@
 #include "catalog/device.h"
 #include "predict/expected.h"
 
-/* Takes the device's own fit, or else its preset's, or else its lender's. False where the device
+/* Takes the device's own fit, or else its preset's, or else a relative's. False where the device
  * lacks the recipe's arithmetic. */
 bool br_choose_expected_model(const br_device *device, const br_recipe *recipe, br_mode mode,
                               br_expected_model *model);
@@ -19,7 +19,7 @@ typedef struct br_preset_constants {
 /* Ends with a NULL device. scripts/accuracy.py writes it. */
 extern const br_preset_constants br_fitted_presets[];
 
-/* Its fit's or its preset's. Another GPU is taken to have as many as its lender. */
+/* Its fit's or its preset's. Another GPU is taken to have as many as its first relative. */
 int br_processors_of(const br_device *device);
 
 /* Where a fit starts from: the fit's set that is most like the recipe, and the bf16 set that the

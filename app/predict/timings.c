@@ -176,7 +176,7 @@ static void note_device(reader *file, const char *name)
 {
     if (br_same_name(name, file->device))
         file->has_device = true;
-    else if (br_find_name(BR_NAMES(br_presets), name) >= 0)
+    else if (br_find_name(br_preset_names(), name) >= 0)
         file->preset = g_intern_string(name);
     else if (file->stranger)
         file->several_strangers |= !br_same_name(name, file->stranger);

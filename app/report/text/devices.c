@@ -19,13 +19,15 @@ static void print_devices(const br_sink *sink, const br_report *report)
         BR_COLUMN(source, .heading = "", .showing = BR_AS_FOOTNOTES),
         {0}};
     const br_table *table = &report->results;
-    const int64_t local_rows = table->row_count - BR_PRESET_COUNT;
+    int64_t local_rows = 0;
+    while (local_rows < table->row_count && !br_find_preset(br_get(table, local_rows, device)))
+        local_rows++;
     fputs("This machine, with all usable threads and its free memory (`bitroof calibrate` shows "
           "more):\n\n",
           sink->stream);
     br_print_table(sink->stream, table, 0, local_rows, columns);
     fputs("\nPresets for --device:\n\n", sink->stream);
-    br_print_table(sink->stream, table, local_rows, BR_PRESET_COUNT, columns);
+    br_print_table(sink->stream, table, local_rows, table->row_count - local_rows, columns);
     fputc('\n', sink->stream);
     br_print_paragraph(sink->stream, 0,
                        "Peaks are dense, not sparse. The notes name the source of the "
