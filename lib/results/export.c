@@ -5,6 +5,7 @@
 #include "results/keys.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_CAVEATS = 50 }; /* since every row of a CSV has them all */
@@ -22,14 +23,42 @@ bool br_add_caveat(br_report *report, const char *text)
     return true;
 }
 
-void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null)
+enum { PLAIN_BYTES = 32 };
+
+/* Returns the length. */
+static size_t spell_plain_cell(char text[PLAIN_BYTES], const br_cell *cell, const char *null)
 {
     switch (cell->kind) {
-    case BR_INTEGER: fprintf(stream, "%" PRId64, cell->integer); break;
-    case BR_REAL: fprintf(stream, "%.15g", cell->real); break;
-    case BR_BOOLEAN: fputs_unlocked(cell->integer ? "true" : "false", stream); break;
-    default: fputs_unlocked(null, stream); break;
+    case BR_INTEGER: return (size_t)snprintf(text, PLAIN_BYTES, "%" PRId64, cell->integer);
+    case BR_REAL: return (size_t)strfromd(text, PLAIN_BYTES, "%.15g", cell->real);
+    case BR_BOOLEAN: return (size_t)(stpcpy(text, cell->integer ? "true" : "false") - text);
+    default: return (size_t)(stpcpy(text, null) - text);
     }
+}
+
+void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null)
+{
+    char text[PLAIN_BYTES];
+    fwrite_unlocked(text, 1, spell_plain_cell(text, cell, null), stream);
+}
+
+/* What comes before each of a column's values, and then the latest of them. Spelling numbers takes
+ * most of the time, and a sweep repeats many from row to row. */
+typedef struct column_text {
+    size_t lead_length, length;
+    char text[120 + PLAIN_BYTES];
+} column_text;
+
+/* Writes the lead, and any value but text. A column's cells must come in order, from row 0 on. */
+static void start_cell(FILE *stream, const br_cell *cell, int64_t row, column_text *column,
+                       const char *null)
+{
+    char *value = column->text + column->lead_length;
+    if (cell->kind == BR_TEXT)
+        column->length = column->lead_length;
+    else if (row == 0 || cell->kind != cell[-1].kind || cell->integer != cell[-1].integer)
+        column->length = column->lead_length + spell_plain_cell(value, cell, null);
+    fwrite_unlocked(column->text, 1, column->length, stream);
 }
 
 /* Writes the characters at the start that no format escapes, and returns what follows them. */
@@ -75,54 +104,38 @@ static void write_json_list(FILE *stream, const char *words)
     putc_unlocked(']', stream);
 }
 
-/* What comes before each column's value, laid out once for all rows. */
-typedef struct json_keys {
-    struct {
-        size_t length;
-        char text[120];
-    } columns[BR_MAX_COLUMNS];
-} json_keys;
-
-static void lay_out_keys(const br_table *table, json_keys *keys)
-{
-    for (int i = 0; i < table->column_count; i++)
-        keys->columns[i].length =
-            (size_t)snprintf(keys->columns[i].text, sizeof keys->columns[i].text,
-                             "%s\"%.100s\": ", i ? ", " : "", table->keys[i]);
-}
-
-static void write_json_row(FILE *stream, const br_table *table, const json_keys *keys, int64_t row)
+static void write_json_row(FILE *stream, const br_table *table, int64_t row, column_text *columns)
 {
     putc_unlocked('{', stream);
-    for (int column = 0; column < table->column_count; column++) {
-        const br_cell *cell = &table->columns[column][row];
-        fwrite_unlocked(keys->columns[column].text, 1, keys->columns[column].length, stream);
+    for (int i = 0; i < table->column_count; i++) {
+        const br_cell *cell = &table->columns[i][row];
+        if (row == 0)
+            columns[i].lead_length =
+                (size_t)snprintf(columns[i].text, sizeof columns[i].text,
+                                 "%s\"%.100s\": ", i ? ", " : "", table->keys[i]);
+        start_cell(stream, cell, row, &columns[i], "null");
         if (cell->kind == BR_TEXT)
             (cell->is_list ? write_json_list : write_json_string)(stream, cell->text);
-        else
-            br_write_plain_cell(stream, cell, "null");
     }
     putc_unlocked('}', stream);
 }
 
 static void write_json_rows(FILE *stream, const char *key, const br_table *table)
 {
-    json_keys keys;
-    lay_out_keys(table, &keys);
+    column_text columns[BR_MAX_COLUMNS];
     fprintf(stream, ",\n \"%s\": [", key);
     for (int64_t row = 0; row < table->row_count; row++) {
         fputs(row ? ",\n  " : "\n  ", stream);
-        write_json_row(stream, table, &keys, row);
+        write_json_row(stream, table, row, columns);
     }
     fputs("\n ]", stream);
 }
 
 static void write_json_object(FILE *stream, const char *key, const br_table *table)
 {
-    json_keys keys;
-    lay_out_keys(table, &keys);
+    column_text columns[BR_MAX_COLUMNS];
     fprintf(stream, ",\n \"%s\": ", key);
-    write_json_row(stream, table, &keys, 0);
+    write_json_row(stream, table, 0, columns);
 }
 
 static void write_json_caveats(FILE *stream, const br_report *report)
@@ -228,18 +241,18 @@ void br_write_csv(FILE *stream, const br_report *report)
         write_empty_csv(stream, report);
         return;
     }
-    for (int column = 0; column < table->column_count; column++)
+    column_text columns[BR_MAX_COLUMNS];
+    for (int column = 0; column < table->column_count; column++) {
+        columns[column] = (column_text){.lead_length = column > 0, .text = ","};
         fprintf(stream, "%s%s", column ? "," : "", table->keys[column]);
+    }
     end_csv_header(stream, report);
     for (int64_t row = 0; row < table->row_count; row++) {
         for (int column = 0; column < table->column_count; column++) {
             const br_cell *cell = &table->columns[column][row];
-            if (column)
-                putc_unlocked(',', stream);
+            start_cell(stream, cell, row, &columns[column], "");
             if (cell->kind == BR_TEXT)
                 write_csv_text(stream, cell->text);
-            else
-                br_write_plain_cell(stream, cell, "");
         }
         end_csv_row(stream, report);
     }

@@ -50,7 +50,7 @@ static inline const char *br_caveat_at(const br_report *report, int64_t index)
     return br_get_text(&report->caveats, index, "text");
 }
 
-/* Anything but text, which each format quotes in its own way. */
+/* Anything but text, which each format quotes in its own way. `null` is a short word. */
 void br_write_plain_cell(FILE *stream, const br_cell *cell, const char *null);
 
 static inline void br_free_report(br_report *report)
