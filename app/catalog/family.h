@@ -1,5 +1,4 @@
-/* What a config's keys cannot tell about a model: what feeds its layers, and what they are called.
- */
+/* What a config's keys do not tell: what feeds a model's layers, and what they are called. */
 #ifndef BR_CATALOG_FAMILY_H
 #define BR_CATALOG_FAMILY_H
 

@@ -35,8 +35,8 @@ typedef struct br_layer {
     int64_t count;  /* of such matrices in the model */
     int64_t active; /* of those, how many the tokens use */
 
-    /* The rest is known only of a model's layers, and the first two of a file's. A fused layer has
-     * several parts. */
+    /* A model gives its layers all the rest. A file's columns and names give only some of it. A
+     * fused layer has several parts. */
     br_neighbour producer;
     int shares_input; /* how many layers earlier its input was first read, or 0 */
     int64_t experts;  /* that the tokens use in one block of the model; 0 unless it is one */

@@ -1,5 +1,6 @@
 #include "catalog/shapes_csv.h"
 
+#include "io/console.h"
 #include "io/csv.h"
 #include "io/names.h"
 
@@ -159,10 +160,6 @@ bitroof_status br_read_shapes_csv(const char *path, bool with_inputs, br_layers 
 {
     const char *const required[] = {column_names[K], column_names[N], NULL};
     g_auto(br_csv) csv = {0};
-    bitroof_status status = br_csv_open(&csv, path, required, error);
-    if (status == BITROOF_OK)
-        status = read_records(&csv, with_inputs, layers, error);
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "%s", path);
-    return status;
+    BR_TRY(br_blame(error, path, br_csv_open(&csv, path, required, error)));
+    return br_blame(error, path, read_records(&csv, with_inputs, layers, error));
 }

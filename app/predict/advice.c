@@ -222,7 +222,7 @@ void br_advise(br_choice *choice)
 static bool works(const br_choice *choice, br_deployment deployment, int64_t tokens)
 {
     const br_model *model = &choice->question->chosen.model;
-    br_layers layers = {0};
+    g_auto(br_layers) layers = {0};
     br_error ignored;
     bool runs = br_check_ranks(model, deployment.ranks, &ignored) == BITROOF_OK &&
                 br_add_model_layers(model, deployment, tokens, &layers, &ignored) == BITROOF_OK;
@@ -232,7 +232,6 @@ static bool works(const br_choice *choice, br_deployment deployment, int64_t tok
         runs = layer.runs || layers.items[i].stays_wide;
         bytes += (layers.items[i].stays_wide ? layer.bf16 : layer.low).weight_bytes;
     }
-    br_free_layers(&layers);
     return runs && !(bytes > capacity_for_weights(choice));
 }
 

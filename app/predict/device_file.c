@@ -134,12 +134,9 @@ static bitroof_status read_file(const json_t *root, br_devices *file, br_error *
 
 bitroof_status br_read_device_file(const char *path, br_devices *file, br_error *error)
 {
-    json_t *root;
-    bitroof_status status = br_read_json_object(path, &root, error);
-    if (status == BITROOF_OK)
-        status = read_file(root, file, error);
-    json_decref(root);
-    return br_blame(error, path, status);
+    json_auto_t *root = NULL;
+    BR_TRY(br_blame(error, path, br_read_json_object(path, &root, error)));
+    return br_blame(error, path, read_file(root, file, error));
 }
 
 static json_t *with_rates(json_t *object, const br_bandwidth *level)
@@ -179,13 +176,12 @@ bitroof_status br_write_device_file(const char *path, const br_devices *file, br
         json_array_append_new(entries, object);
     }
     const br_device *common = &file->items[0];
-    json_t *root =
+    json_auto_t *root =
         json_pack("{si ss ss ss so}", "schema", SCHEMA, "name", common->name, "kind",
                   common->is_cpu ? "cpu" : "gpu", "source", common->source, "roofs", entries);
     if (common->capacity_bytes > 0)
         json_object_set_new(root, "capacity_bytes", json_real(common->capacity_bytes));
     json_dumpf(root, output.stream, JSON_INDENT(2));
-    json_decref(root);
     fputc('\n', output.stream);
     return br_commit_output(&output, error);
 }
@@ -194,10 +190,8 @@ static bitroof_status check_nothing_lost(const char *path, const br_devices *fil
 {
     /* br_read_device_file would take it for an input, which no output may replace. */
     g_auto(br_devices) old = {0};
-    json_t *root = json_load_file(path, 0, NULL);
-    const bitroof_status status = read_file(root, &old, error);
-    json_decref(root);
-    BR_TRY(status);
+    json_auto_t *root = json_load_file(path, 0, NULL);
+    BR_TRY(read_file(root, &old, error));
     for (const br_device *was = old.items; was < old.items + old.count; was++) {
         if (strcmp(was->name, file->items[0].name) != 0)
             return br_invalid(error, "describes another device, %s", was->name);

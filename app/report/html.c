@@ -1,4 +1,5 @@
-/* A page is the report's JSON, with the style and the scripts of page/, which draw it. */
+#include "report/html.h"
+
 #include "io/json.h"
 #include "page_files.h"
 #include "report/registry.h"

@@ -5,6 +5,7 @@
 #include "io/folder.h"
 #include "io/json.h"
 #include "io/text.h"
+#include "report/html.h"
 #include "report/registry.h"
 #include "report/rows/measured.h"
 
@@ -142,13 +143,9 @@ static bitroof_status read_tables(const json_t *root, const char *path, br_repor
 
 static bitroof_status read_json(char *text, const char *path, br_report *report, br_error *error)
 {
-    json_t *root;
-    bitroof_status status =
-        br_stream_json_object(text, "results", read_item, &report->results, &root, error);
-    if (status == BITROOF_OK)
-        status = read_tables(root, path, report, error);
-    json_decref(root);
-    return status;
+    json_auto_t *root = NULL;
+    BR_TRY(br_stream_json_object(text, "results", read_item, &report->results, &root, error));
+    return read_tables(root, path, report, error);
 }
 
 static bitroof_status read_page(char *text, const char *path, br_report *report, br_error *error)
@@ -220,8 +217,7 @@ static br_key key_of_heading(const char *heading)
 typedef struct csv_layout {
     int count, label; /* a row without one, or with nothing else, has units or remarks */
     int complete, shard, caveats;
-    br_key
-        keys[BR_CSV_MAX_FIELDS]; /* with an empty name for a column that is no part of the rows */
+    br_key keys[BR_CSV_MAX_FIELDS]; /* the name is empty for a column that no row gets */
 } csv_layout;
 
 static bitroof_status read_header(const br_csv *csv, csv_layout *layout, br_error *error)

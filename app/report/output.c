@@ -1,6 +1,7 @@
 #include "report/output.h"
 
 #include "io/claims.h"
+#include "report/html.h"
 #include "report/import.h"
 
 #include <errno.h>

@@ -5,7 +5,10 @@
 
 #include "report/run.h"
 
+/* The name that FBGEMM gives the files of --export-csv and --plot. */
 #define BR_EXPORT_NAME "quantize_ops_benchmark"
+
+br_writer br_write_torchao_csv; /* of a roofline */
 
 /* Claims the files that run->output asks for. A command whose --output is not its report passes the
  * kind of that file, and its endings in words: ".pt or .pt.gz". It then finds the claimed path in

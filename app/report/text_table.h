@@ -5,6 +5,10 @@
 #include "private.h"
 #include "report/terminal.h"
 
+#include <glib.h>
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_table, br_free_table)
+
 typedef enum br_showing {
     BR_IF_KNOWN,    /* unless every cell is null or empty */
     BR_IF_VARIED,   /* unless every row that has a value has the same one */

@@ -1,5 +1,6 @@
 /* The roofline's rows as torchao's scripts write them, for whatever reads their files. */
 #include "catalog/layer_case.h"
+#include "report/output.h"
 
 #include <inttypes.h>
 

@@ -29,12 +29,7 @@ typedef struct br_report {
 /* Numbers follow the thread's locale, so a caller in another program sets the "C" one first. */
 typedef void br_writer(FILE *stream, const br_report *report);
 
-br_writer br_write_json, br_write_csv, br_write_html;
-br_writer br_write_torchao_csv; /* of a roofline */
-
-/* How a page starts, and what comes before its JSON. */
-#define BR_PAGE_MARK "<!-- A bitroof report -->"
-#define BR_PAGE_DATA "<script id=\"data\" type=\"application/json\">"
+br_writer br_write_json, br_write_csv;
 
 /* CSV has only rows, so each repeats these facts about the whole file, where they apply. */
 #define BR_COMPLETE_COLUMN "complete"

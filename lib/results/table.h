@@ -20,7 +20,7 @@ typedef enum br_maybe { BR_UNKNOWN, BR_NO, BR_YES } br_maybe;
 /* Files may bring this many keys. The other columns are for what the commands add to them. */
 enum { BR_MAX_KEYS = 191, BR_MAX_COLUMNS = 256 };
 
-/* Columns appear in the order of their first use. Keys must be string literals. Zero is empty. */
+/* Columns appear in the order of their first use. Keys must outlive the table. {0} is empty. */
 typedef struct br_table {
     const char *keys[BR_MAX_COLUMNS];
     br_cell *columns[BR_MAX_COLUMNS];
@@ -40,10 +40,10 @@ void br_put_count(br_table *table, const char *key, int64_t value); /* 0 is null
 void br_put_real(br_table *table, const char *key, double value);
 void br_put_boolean(br_table *table, const char *key, bool value);
 void br_put_maybe(br_table *table, const char *key, br_maybe value);
+void br_put_words(br_table *table, const char *key, const char *words); /* a list, never NULL */
 
 /* For text that outlives the table, which is then not copied. */
 void br_put_constant(br_table *table, const char *key, const char *text);
-void br_put_words(br_table *table, const char *key, const char *words);
 
 /* Takes over the cell's text, unless that is constant. */
 void br_set_cell(br_table *table, int64_t row, const char *key, br_cell cell);

@@ -16,6 +16,17 @@ class Report(CommandTest):
     def read(self, name):
         return (self.folder / name).read_text()
 
+    def test_saved_devices_may_have_other_presets(self):
+        saved = self.report("devices")
+        del saved["results"][-1]
+        local, presets = self.text("report", self.write("few.json", saved)).split("Presets for")
+        self.assertIn("\ncpu ", local)
+        self.assertNotIn("\ncpu ", presets)
+
+    def test_a_long_title_stays_whole(self):
+        saved = {**result_file([timing("a", 1)]), "title": "é" * 400}
+        self.assertEqual(self.report("report", self.write("a.json", saved))["title"], "é" * 400)
+
     def test_a_page_prints_as_its_command_did(self):
         for words in [
             MODEL,

@@ -1,6 +1,7 @@
 #include "fuzz.h"
 
 #include "report/compare.h"
+#include "report/html.h"
 #include "report/merge.h"
 #include "report/output.h"
 

@@ -3,7 +3,6 @@
 #include "report/ratio.h"
 #include "report/text.h"
 
-#include <glib.h>
 #include <inttypes.h>
 
 /* GitHub refuses a comment of over 65,536 characters. */
@@ -72,11 +71,10 @@ static void print_sections(FILE *stream, const br_table *results,
                            void (*print)(FILE *, const br_table *, br_change))
 {
     for (int i = 0; i < BR_CHANGE_COUNT; i++) {
-        br_table shown = {0};
+        g_auto(br_table) shown = {0};
         select_rows(results, by_urgency[i], &shown);
         if (shown.row_count)
             print(stream, &shown, by_urgency[i]);
-        br_free_table(&shown);
     }
 }
 

@@ -1,7 +1,6 @@
 /* The roofline for people: the conclusion first, and then each choice's totals and layers. */
 #include "report/text/roofline_totals.h"
 
-#include <glib.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -182,7 +181,7 @@ static void print_layers(FILE *stream, br_rows layers, const br_column *columns,
                          bool (*wanted)(const br_table *, int64_t), const char *heading)
 {
     const br_table *table = layers.table;
-    br_table shown = {0};
+    g_auto(br_table) shown = {0};
     for (int64_t row = layers.first; row < layers.first + br_min(layers.count, MOST_ROWS); row++) {
         if (wanted && !wanted(table, row))
             continue;
@@ -202,7 +201,6 @@ static void print_layers(FILE *stream, br_rows layers, const br_column *columns,
                     layers.count, MOST_ROWS);
         fputs("\n", stream);
     }
-    br_free_table(&shown);
 }
 
 static void print_origin(FILE *stream, br_rows layers)

@@ -3,7 +3,6 @@
 #include "io/names.h"
 #include "report/rows/measured.h"
 
-#include <glib.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -137,7 +136,7 @@ static void print_memory(FILE *stream, br_rows totals)
 void br_print_totals(FILE *stream, br_rows totals)
 {
     const br_table *table = totals.table;
-    br_table shown = {0};
+    g_auto(br_table) shown = {0};
     for (int64_t row = totals.first; row < totals.first + totals.count; row++) {
         br_show_row(&shown, table, row);
         const double lo = br_get(table, row, expected_selective_lo);
@@ -150,7 +149,6 @@ void br_print_totals(FILE *stream, br_rows totals)
             measured ? "" : " as expected");
     br_print_table(stream, &shown, 0, shown.row_count,
                    measured ? measured_columns : expected_columns);
-    br_free_table(&shown);
     fputs("\n", stream);
     print_memory(stream, totals);
     fputs("\n", stream);
@@ -247,7 +245,7 @@ void br_print_ranking(FILE *stream, const br_table *summary, int64_t token_count
         *next++ = (br_column){shown_tokens[i].speedup, "gain", BR_SPEEDUP, .group = groups[i]};
     }
     *next = (br_column){"remarks", .showing = BR_AS_FOOTNOTES};
-    br_table shown = {0};
+    g_auto(br_table) shown = {0};
     for (int64_t rank = 1; rank <= summary->row_count / token_counts; rank++)
         for (int64_t row = 0; row < summary->row_count; row += token_counts)
             if (br_get(summary, row, overall_rank) == rank)
@@ -256,6 +254,5 @@ void br_print_ranking(FILE *stream, const br_table *summary, int64_t token_count
           "advised:\n",
           stream);
     br_print_table(stream, &shown, 0, shown.row_count, columns);
-    br_free_table(&shown);
     fputs("\n", stream);
 }

@@ -1,8 +1,6 @@
 /* Saved results, each part in the text of the command that made it. */
 #include "report/text.h"
 
-#include <glib.h>
-
 enum { MOST_PLAIN_COLUMNS = 8 };
 
 /* A kind of result is known by a key that only its rows have, or by that key's value. */
@@ -141,10 +139,9 @@ static void print_parts(const br_sink *sink, const br_report *report)
     }
     /* Another program may have put the rows in another order. */
     while (next.results < results->row_count) {
-        br_table rest = {0};
+        g_auto(br_table) rest = {0};
         take_rows(&rest, results, br_get(results, next.results, origin), &next.results);
         print_plain_rows(sink->stream, &rest);
-        br_free_table(&rest);
     }
 }
 

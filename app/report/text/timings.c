@@ -2,7 +2,6 @@
 #include "io/names.h"
 #include "report/text.h"
 
-#include <glib.h>
 #include <math.h>
 
 #define FLATTERS_ABOVE 1.1
@@ -130,7 +129,7 @@ static void print_cache_modes(FILE *stream, const br_table *table, const br_colu
     const int modes = measured[BR_HOT] + measured[BR_ROTATE] + measured[BR_FLUSH];
     if (modes < 2)
         return;
-    br_table sides = {0};
+    g_auto(br_table) sides = {0};
     g_autofree bool *taken = g_new0(bool, table->row_count);
     for (int64_t row = 0; row < table->row_count; row++) {
         if (taken[row])
@@ -142,7 +141,6 @@ static void print_cache_modes(FILE *stream, const br_table *table, const br_colu
     if (measured[BR_HOT])
         print_verdict(stream, &sides,
                       br_cache_mode_names[measured[BR_ROTATE] ? BR_ROTATE : BR_FLUSH]);
-    br_free_table(&sides);
 }
 
 void br_print_timings(const br_sink *sink, const br_report *report, const br_column *columns)
