@@ -24,7 +24,10 @@ seeds_of() {
 export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=256
 # jansson finds a key by its hash, which gives libFuzzer no hint, so it gets the sources' words.
 words=$PWD/build/fuzz/words
-grep -rohE '"[A-Za-z0-9_.-]{2,40}"' --include='*.c' app cli | sort -u >"$words"
+{
+    grep -rohE '"[A-Za-z0-9_.-]{2,40}"' --include='*.c' --include='*.def' app cli lib/ops
+    sed -n 's/^BR_DEFINE_KEY(\([^,]*\),.*/"\1"/p' lib/results/keys.def
+} | sort -u >"$words"
 status=0
 for target in "$@"; do
     [ -f "tests/fuzz/$target.c" ] || { echo "fuzz.sh: tests/fuzz has no $target.c" >&2 && exit 2; }
