@@ -12,7 +12,7 @@ typedef struct br_entry {
     const br_safetensors *file;
     const br_tensor *tensor;
     br_coding *record; /* how bitroof quantized it, as the metadata says; or NULL */
-    bool is_scale;
+    bool is_scale;     /* it holds the scales of another tensor */
     const struct br_entry *parts[BR_PART_COUNT]; /* itself, and the scales that it has */
 } br_entry;
 

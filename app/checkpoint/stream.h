@@ -7,7 +7,7 @@
 
 #include <bitroof/bitroof.h>
 
-/* Two tiles of fp32 values, since quantizing may put a lead of up to one tile before each. */
+/* Two tiles of fp32 values, since quantize_matrix.c may put up to a tile of its own before one. */
 #define BR_BUFFER_BYTES (INT64_C(8) * BR_TILE_VALUES)
 
 /* The same bytes on both sides. They are one piece of memory where the device is the CPU. */

@@ -1,6 +1,7 @@
 /* Tables describe the fields of a file, for the reader and the writer alike. */
 #include "embeddings/config_file.h"
 
+#include "io/folder.h"
 #include "io/json.h"
 #include "io/names.h"
 #include "io/number.h"
@@ -342,11 +343,9 @@ bitroof_status br_write_tbe_config(const char *path, FILE *stream, const br_tbe_
         return write_document(stream, config, false)
                    ? BITROOF_OK
                    : br_cannot_write("standard output", errno, BITROOF_SYSTEM_ERROR, error);
-    br_output_file file;
+    g_auto(br_output_file) file = {0};
     BR_TRY(br_open_output(&file, path, error));
     if (write_document(file.stream, config, names_yaml_file(path)))
         return br_commit_output(&file, error);
-    const int cause = errno;
-    br_discard_output(&file);
-    return br_cannot_write(path, cause, BITROOF_SYSTEM_ERROR, error);
+    return br_cannot_write(path, errno, BITROOF_SYSTEM_ERROR, error);
 }

@@ -12,9 +12,9 @@ typedef struct br_rows_estimate {
     int hitter_count;
     double hitters[BR_MAX_HITTERS], hitter_share;
     double zipf_q, zipf_s;
-    int64_t tail_repeats;     /* which are all that tells those */
+    int64_t tail_repeats;     /* lookups of a row that came before. Few of them leave s unsure */
     double expected_distinct; /* among as many lookups that are drawn from the estimate */
-    double worst_miss;        /* of such a count, over all lookups and shares of them, relatively */
+    double worst_miss; /* that count's largest relative error, for all lookups or a share of them */
     double kl_bits;
 } br_rows_estimate;
 

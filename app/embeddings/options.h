@@ -25,7 +25,7 @@ typedef struct br_tbe_options {
     const char *passes, *warm_up_passes, *requests, *flush_mib;
     br_maybe row_wise;
     bool no_row_wise, stochastic_rounding, host_mapped;
-    bool has_early_flags; /* of the FBGEMM that checked no bounds by default */
+    bool has_early_flags; /* some flag is from the old FBGEMM, which checked no bounds by default */
     const char *dump_path, *timeline_url;
     bool exports_timeline;
 

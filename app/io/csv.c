@@ -171,62 +171,52 @@ static size_t group_mark(const char *at)
     return 0;
 }
 
-/* A size is whole, so 4.096 and 4,096 can only be 4096. But 4.000 is 4 or 4000, and in a file that
- * does not use commas to separate fields, so is 4,000. */
-static bitroof_status strip_grouping(const br_csv *csv, const char *text, char *plain,
-                                     br_error *error)
+/* The thousands separator after a number's first one to three digits, or NULL. */
+static const char *first_group_mark(const char *text)
 {
     const size_t lead = strspn(text, "0123456789");
-    const bool grouped = lead >= 1 && lead <= 3 && text[0] != '0' && group_mark(text + lead) &&
-                         !strpbrk(text, "eEkKmM");
-    if (grouped && (strcmp(text + lead, ".000") == 0 ||
-                    (csv->separator != ',' && strcmp(text + lead, ",000") == 0)))
-        return br_invalid(error, "'%s' could be %.*s or %.*s000; write it without a separator",
-                          text, (int)lead, text, (int)lead, text);
-    for (const char *at = text; *at; at++) {
-        if (grouped && *at == text[lead])
-            at += group_mark(at);
-        *plain++ = (char)(*at == ',' ? '.' : *at);
-    }
-    *plain = '\0';
-    return BITROOF_OK;
+    return lead >= 1 && lead <= 3 && text[0] != '0' && group_mark(text + lead) ? text + lead : NULL;
 }
 
+/* The number as C spells it: with a decimal point, and without the separators that are like `mark`,
+ * unless that is NULL. The caller frees it. */
+static char *plain_number(const char *text, const char *mark)
+{
+    GString *plain = g_string_new(NULL);
+    for (const char *at = text; *at; at++) {
+        if (mark && *at == *mark)
+            at += group_mark(at);
+        g_string_append_c(plain, *at == ',' ? '.' : *at);
+    }
+    return g_string_free(plain, FALSE);
+}
+
+/* A size is whole, so 4.096 and 4,096 can only be 4096. But 4.000 is 4 or 4000, and in a file that
+ * does not use commas to separate fields, so is 4,000. */
 bitroof_status br_csv_size(const br_csv *csv, int column, int64_t *size, br_error *error)
 {
     const char *text = br_csv_field(csv, column);
-    char plain[64];
     if (!*text)
         return br_invalid(error, "is empty");
-    if (strlen(text) >= sizeof plain)
-        return br_parse_size(text, size, error);
-    BR_TRY(strip_grouping(csv, text, plain, error));
+    const char *mark = strpbrk(text, "eEkKmM") ? NULL : first_group_mark(text);
+    if (mark && (strcmp(mark, ".000") == 0 || (csv->separator != ',' && strcmp(mark, ",000") == 0)))
+        return br_invalid(error, "'%s' could be %.*s or %.*s000; write it without a separator",
+                          text, (int)(mark - text), text, (int)(mark - text), text);
+    g_autofree char *plain = plain_number(text, mark);
     return br_parse_size(plain, size, error);
 }
 
-/* Whether a real has thousands separators beyond doubt, which a lone point or comma is not. */
-static bool is_grouped_real(const char *text, size_t lead)
-{
-    const size_t mark = lead >= 1 && lead <= 3 && text[0] != '0' ? group_mark(text + lead) : 0;
-    return mark && (!strchr(".,", text[lead]) || strpbrk(text + lead + 1, ".,"));
-}
-
+/* In a real, a lone point or comma is the decimal one. */
 bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_error *error)
 {
-    const char *text = br_csv_field(csv, column), *at = text;
-    const size_t lead = strspn(text, "0123456789");
-    const bool grouped = is_grouped_real(text, lead);
-    char plain[64], *end = plain;
+    const char *text = br_csv_field(csv, column), *mark = first_group_mark(text);
     if (!*text)
         return br_invalid(error, "is empty");
-    for (; *at && end + 1 < plain + sizeof plain; at++) {
-        if (grouped && *at == text[lead])
-            at += group_mark(at);
-        *end++ = (char)(*at == ',' ? '.' : *at);
-    }
-    *end = '\0';
+    const bool is_decimal = mark && strchr(".,", *mark) && !strpbrk(mark + 1, ".,");
+    g_autofree char *plain = plain_number(text, is_decimal ? NULL : mark);
+    char *end;
     *value = strtod(plain, &end);
-    if (*at || *end || !isfinite(*value))
+    if (*end || !isfinite(*value))
         return br_invalid(error, "'%.40s' is not a number", text);
     return BITROOF_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "io/claims.h"
 #include "io/file_kind.h"
+#include "io/folder.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -127,13 +128,11 @@ static bool write_gzip(FILE *stream, const br_file_image *image)
 
 bitroof_status br_save_image(const char *path, const br_file_image *image, br_error *error)
 {
-    br_output_file file;
+    g_auto(br_output_file) file = {0};
     BR_TRY(br_open_output(&file, path, error));
     if (g_str_has_suffix(path, ".gz")
             ? write_gzip(file.stream, image)
             : fwrite(image->bytes, (size_t)image->size, 1, file.stream) == 1)
         return br_commit_output(&file, error);
-    const int cause = errno;
-    br_discard_output(&file);
-    return br_cannot_write(path, cause, BITROOF_SYSTEM_ERROR, error);
+    return br_cannot_write(path, errno, BITROOF_SYSTEM_ERROR, error);
 }

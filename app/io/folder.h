@@ -1,4 +1,4 @@
-/* What GLib lacks for paths, and walking through a folder. */
+/* What GLib lacks for files and paths, and walking through a folder. */
 #ifndef BR_IO_FOLDER_H
 #define BR_IO_FOLDER_H
 
@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_output_file, br_discard_output)
 
 /* The caller frees it. */
 static inline char *br_path_in(const char *folder, const char *name)

@@ -1,3 +1,4 @@
+/* JSON as people and Python write it, read into jansson's trees. */
 #ifndef BR_IO_JSON_H
 #define BR_IO_JSON_H
 

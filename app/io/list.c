@@ -2,6 +2,8 @@
 
 #include "io/number.h"
 
+#include <glib.h>
+
 bool br_list_has(const br_list *list, int64_t item)
 {
     for (int i = 0; i < list->count; i++)
@@ -25,8 +27,7 @@ bitroof_status br_parse_list(const char *text, br_names names, const char *what,
 {
     for (list->count = 0; text;) {
         text += strspn(text, " ");
-        char item[128];
-        snprintf(item, sizeof item, "%.*s", (int)strcspn(text, ","), text);
+        g_autofree char *item = g_strndup(text, strcspn(text, ","));
         int64_t size = 0;
         int index = 0;
         /* 1,024 would otherwise be read as 1 and 24. */

@@ -13,7 +13,8 @@ typedef struct br_list {
 
 bool br_list_has(const br_list *list, int64_t item);
 
-/* Without `what`, the items are sizes. NULL text gives an empty list. */
+/* `what` is the word for one of the `names`, such as "recipe". Without it, the items are sizes. A
+ * value that comes twice is kept once, unless `repeats`. NULL text gives an empty list. */
 bitroof_status br_parse_list(const char *text, br_names names, const char *what, bool repeats,
                              br_list *list, br_error *error);
 

@@ -95,11 +95,9 @@ bitroof_status br_choose_name(br_names names, const char *what, const char *type
     *index = br_find_name(names, typed);
     if (*index >= 0)
         return BITROOF_OK;
-    g_autoptr(GString) all = g_string_new(NULL);
-    for (int i = 0; i < names.count; i++)
-        g_string_append_printf(all, "%s%s", i ? ", " : "", br_name_at(names, i));
+    g_autofree char *all = br_list_names(names, ", ");
     return br_invalid(error, "unknown %s '%.60s'; did you mean %s? The choices are %s", what, typed,
-                      br_nearest_name(names, typed), all->str);
+                      br_nearest_name(names, typed), all);
 }
 
 bitroof_status br_choose_name_or_file(br_names names, const char *what, const char *typed,

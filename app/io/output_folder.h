@@ -28,8 +28,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_output_folder, br_close_output_folder)
 /* Removes the hidden folder of the output that is open, for a command that must end at once. */
 void br_remove_staging_folder(void);
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(br_output_file, br_discard_output)
-
 /* As br_open_output, but a link to a file with content is replaced, as in a folder, and not
  * followed: its target may be a blob that the models of a cache share. */
 bitroof_status br_open_replacement(br_output_file *file, const char *path, br_error *error);
