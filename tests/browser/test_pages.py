@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 from chromium import Chromium
 from command import PRESET, QUICK, REPOSITORY, TINY_LLAMA, CommandTest
-
 from results import HOSTILE_NAMES, result_file, timing
 
 MODEL = ("roofline", "--model", "llama-3.1-8b", *PRESET)

@@ -3,7 +3,6 @@
 import json
 
 from command import PRESET, QUICK, SMALL, CommandTest, pick, unwrapped
-
 from results import HOSTILE_NAMES, result_file, timing
 
 

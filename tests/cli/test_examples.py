@@ -7,10 +7,9 @@ import shutil
 import unittest
 
 from command import REPOSITORY, SANITIZED, TINY_LLAMA, CommandTest
+from results import result_file, timing
 from tensors import normal, pack
 from test_fit import as_csv, timings
-
-from results import result_file, timing
 
 COMMAND = re.compile(r"(\S*/)?bitroof|mkdir")
 OPERATORS = set("();<>|&")

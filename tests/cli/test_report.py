@@ -3,9 +3,8 @@
 import json
 
 from command import PRESET, QUICK, REPOSITORY, SMALL, CommandTest, pick
-from tensors import floats, normal, pack
-
 from results import HOSTILE_NAMES, result_file, timing
+from tensors import floats, normal, pack
 
 MODEL = ("roofline", "--model", "qwen3-0.6b", "--recipe", "rowwise,int8", *PRESET)
 GEMM = ("bench", "gemm", *SMALL, "--kernels", "bf16,int8", *QUICK)

@@ -7,9 +7,8 @@ import subprocess
 import bitroof
 import tensors
 from command import REPOSITORY
-from support import PackageTest
-
 from results import result_file, timing
+from support import PackageTest
 
 
 def blocks_in(page, language):
