@@ -14,13 +14,15 @@ typedef struct br_names {
 } br_names;
 
 /* clang-format off */
-/* The initializer for `count` items. */
+/* The initializer for `count` items.
+ * NOLINTBEGIN(bugprone-sizeof-expression): an item may be a pointer */
 #define BR_NAMES_FROM(first, count)                                                                \
     {first, sizeof(first)[0], count, _Generic(&(first)[0],                                         \
         const br_scheme *: BR_CATALOG_ROWS,                                                        \
         const br_recipe *: BR_CATALOG_ROWS,                                                        \
         const br_recipe *const *: BR_CATALOG_POINTERS,                                             \
         default: BR_PLAIN_NAMES)}
+/* NOLINTEND(bugprone-sizeof-expression) */
 /* clang-format on */
 
 #define BR_NAMES(array) ((br_names)BR_NAMES_FROM(array, BR_COUNT(array)))
