@@ -17,11 +17,6 @@ static struct {
     double end_s, drawn_s;
 } progress;
 
-static double now_s(void)
-{
-    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
-}
-
 static void note_interrupt(int number)
 {
     interrupted = number;
@@ -42,7 +37,7 @@ int br_interrupting_signal(void)
 
 static void draw(void)
 {
-    progress.drawn_s = now_s();
+    progress.drawn_s = br_wall_clock_s();
     const double left_s = fmax(progress.end_s - progress.drawn_s, 1);
     if (isnan(progress.end_s))
         fprintf(stderr, "\r%s\033[K", progress.step);
@@ -56,14 +51,14 @@ static void show_progress(double left_s, const char *step)
     if (!isatty(STDERR_FILENO))
         return;
     g_strlcpy(progress.step, step, sizeof progress.step);
-    progress.end_s = now_s() + left_s;
-    if (now_s() - progress.drawn_s > 0.05)
+    progress.end_s = br_wall_clock_s() + left_s;
+    if (br_wall_clock_s() - progress.drawn_s > 0.05)
         draw();
 }
 
 static bool keep_going(void)
 {
-    if (progress.step[0] && now_s() - progress.drawn_s > 1)
+    if (progress.step[0] && br_wall_clock_s() - progress.drawn_s > 1)
         draw();
     return !interrupted;
 }

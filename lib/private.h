@@ -1,19 +1,19 @@
-/* All that the application may use of the library beyond its public API: errors, the tables of
- * formats and recipes, the harness, result tables, and a device's memory. */
+/* All that the application may use of the library beyond its public API. */
 #ifndef BR_PRIVATE_H
 #define BR_PRIVATE_H
 
-#include "core/clock.h"
-#include "core/format.h"
+/* The tables of formats and recipes, and the scalar codecs that checks and conversions use. */
 #include "core/fused.h"
-#include "core/product.h"
 #include "core/random_bits.h"
+#include "ops/recipe.h"
+
+/* The harness, and the operations that only benchmarks call. */
 #include "measure/cache.h"
 #include "measure/parts.h"
-#include "ops/linear_bench.h"
+#include "ops/bench.h"
 #include "ops/location.h"
-#include "ops/recipe.h"
-#include "ops/tables_bench.h"
+
+/* Result tables, and the files that they go to. */
 #include "results/characters.h"
 #include "results/keys.h"
 #include "results/output_file.h"

@@ -122,7 +122,7 @@ static void add_event(void *user, double seconds, int64_t passes)
     const br_tbe_session *session = each->step->user;
     const br_rig *rig = session->rig;
     const int track = each->variant * rig->setting_count + (int)(each->setting - rig->settings);
-    const br_tbe_event event = {cycle_of(each)->phase, track, br_now_s() - seconds, seconds,
+    const br_tbe_event event = {cycle_of(each)->phase, track, br_wall_clock_s() - seconds, seconds,
                                 passes};
     g_array_append_val(session->timeline, event);
 }
@@ -150,10 +150,10 @@ static bitroof_status choose_gather(br_case *each, struct br_gather *gather)
     if (gather->is_fastest || variants == 1)
         return BITROOF_OK;
     BR_TRY(run_gather(each, NULL));
-    const double end_s = br_now_s() + TRIAL_LIMIT_S;
+    const double end_s = br_wall_clock_s() + TRIAL_LIMIT_S;
     double least_s = INFINITY;
     int fastest = 0;
-    for (int trial = 0; trial < TRIAL_ROUNDS * variants && br_now_s() < end_s; trial++) {
+    for (int trial = 0; trial < TRIAL_ROUNDS * variants && br_wall_clock_s() < end_s; trial++) {
         double seconds;
         gather->variant = trial % variants;
         BR_TRY(br_device_time(each->context, run_trial, each, &seconds));

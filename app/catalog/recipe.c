@@ -27,11 +27,11 @@ br_scheme br_activation_scheme(const br_recipe *recipe, const br_scheme *w)
 
 bitroof_status br_check_recipe_depth(const br_recipe *recipe, int64_t k, br_error *error)
 {
-    const int64_t block = br_recipe_block(recipe);
+    const int64_t block = br_recipe_block(recipe), most = br_recipe_max_depth(recipe);
     if (k % block)
         return br_invalid(error, "%s needs K to be a multiple of %" PRId64, recipe->name, block);
-    if (recipe->arithmetic == BR_ARITHMETIC_INT8 && k > BR_MAX_INT8_DEPTH)
-        return br_invalid(error, "%s needs K to be at most %d", recipe->name, BR_MAX_INT8_DEPTH);
+    if (k > most)
+        return br_invalid(error, "%s needs K to be at most %" PRId64, recipe->name, most);
     return BITROOF_OK;
 }
 

@@ -34,6 +34,12 @@ void br_end_progress(void);
 void br_catch_interrupts(void);
 bool br_keep_going(void);
 
+/* On the host's monotonic clock, to a microsecond. */
+static inline double br_wall_clock_s(void)
+{
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
+}
+
 /* Puts "<subject>: " before the message of a failure. The subject is a file, or a setting by its
  * flag's name. */
 bitroof_status br_blame(br_error *error, const char *subject, bitroof_status status);

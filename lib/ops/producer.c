@@ -1,6 +1,6 @@
 #include "ops/producer.h"
 
-#include "ops/linear_bench.h"
+#include "ops/bench.h"
 #include "ops/validate.h"
 
 #include <inttypes.h>

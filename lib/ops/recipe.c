@@ -1,5 +1,7 @@
 #include "ops/recipe.h"
 
+#include "core/product.h"
+
 /* The formats that only recipes use. */
 static const br_scheme fp32 = {.name = "fp32", .format = BITROOF_FP32};
 static const br_scheme bf16 = {.name = "bf16", .format = BITROOF_BF16};
@@ -96,4 +98,9 @@ bool br_has_wide_weight_gradient(const br_recipe *recipe)
 {
     return br_training_operand(recipe, BITROOF_LINEAR_X, BR_STRAIGHT)->scale_format &&
            !br_training_operand(recipe, BITROOF_LINEAR_X, BR_TURNED)->scale_format;
+}
+
+int64_t br_recipe_max_depth(const br_recipe *recipe)
+{
+    return recipe->arithmetic == BR_ARITHMETIC_INT8 ? BR_MAX_INT8_DEPTH : INT64_MAX;
 }

@@ -71,4 +71,7 @@ static inline int64_t br_recipe_block(const br_recipe *recipe)
     return br_max(recipe->w->block_cols, 1);
 }
 
+/* The largest K that they can sum. */
+int64_t br_recipe_max_depth(const br_recipe *recipe);
+
 #endif

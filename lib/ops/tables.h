@@ -5,7 +5,7 @@
 #include "core/backend.h"
 #include "core/lookup.h"
 #include "core/optimizer.h"
-#include "ops/tables_bench.h"
+#include "ops/bench.h"
 
 /* What kernels change, and the host reads only on request. */
 typedef struct br_tables_state {

@@ -1,4 +1,4 @@
-#include "ops/linear_bench.h"
+#include "ops/bench.h"
 
 #include "ops/linear.h"
 

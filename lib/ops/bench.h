@@ -1,6 +1,7 @@
-/* What a benchmark needs of the training linear, beyond its public API. */
-#ifndef BR_OPS_LINEAR_BENCH_H
-#define BR_OPS_LINEAR_BENCH_H
+/* What the benchmarks need of the training linear and of embedding tables, beyond the public API.
+ */
+#ifndef BR_OPS_BENCH_H
+#define BR_OPS_BENCH_H
 
 #include "ops/linear_rules.h"
 
@@ -25,5 +26,15 @@ void br_defer_production(bitroof_linear *layer, int tensor, const br_production 
 bitroof_status br_produce_gradient(bitroof_context *context, const br_production *production);
 
 void br_release_workspace(bitroof_context *context);
+
+/* The roof of a lookup: reads every row that the request names, and does nothing else. `variant`
+ * is below the device's probe_variants, and the fastest one counts. */
+bitroof_status br_tables_gather(bitroof_context *context, bitroof_tables *tables,
+                                const bitroof_request *request, int variant);
+
+/* About how much device memory a backward pass keeps for sorting, when the table with the most
+ * lookups has `most_in_one_table` of them. */
+int64_t br_tables_backward_bytes(const bitroof_context *context, int64_t lookups,
+                                 int64_t most_in_one_table);
 
 #endif
