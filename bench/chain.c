@@ -11,8 +11,8 @@ enum { SHAPES = BR_COUNT(widths), CACHE_MULTIPLE = 8, MODES = BR_CACHE_MODE_COUN
 enum { CANDIDATES = SHAPES * MODES + 1, FIRST_WEIGHT_TENSOR = BR_TENSOR_BIAS + 1 };
 
 static const br_flag flags[] = {
-    {"kernels", "KERNEL,..", "", BR_INTO(list, gemm.kernels), BR_AMONG(br_recipes, "kernel"),
-     .fallback = "bf16,rowwise,mxfp4"},
+    {"kernels", "KERNEL,..", "", BR_INTO(list, gemm.kernels), .names = BR_SERVING_RECIPES,
+     .what = "kernel", .fallback = "bf16,rowwise,mxfp4"},
     {"M", "M,..", "", BR_INTO(list, shapes.m), .fallback = "1,16"},
     {"max-time", "SECONDS", "", BR_INTO(seconds, sweep.rig.max_time_s), .fallback = "1"},
     {0}};

@@ -1,5 +1,4 @@
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
+#include "cli/command.h"
 
 static const br_flag kernel_flags[] = {
     {"kernels", "KERNEL,..", "{names}. The default is all but fp32.", BR_INTO(list, gemm.kernels),
@@ -46,11 +45,10 @@ static const br_alias aliases[] = {
     {"use-ldm-shapes", BR_REFUSED, NULL, USE_SHAPES},
     {0}};
 
-static bitroof_status run_bench_gemm(br_run *run, br_arguments *arguments)
+static bitroof_status run_bench_gemm(br_run *run, const br_arguments *arguments)
 {
     const br_options *options = &arguments->options;
-    return br_bench_gemm(run, br_sweep_options_of(arguments, "bench gemm"), &options->shapes,
-                         &options->format, &options->gemm);
+    return br_bench_gemm(run, &options->sweep, &options->shapes, &options->format, &options->gemm);
 }
 
 const br_command br_bench_gemm_command = {
@@ -62,9 +60,10 @@ const br_command br_bench_gemm_command = {
             "bench gemm", "bench gemm --M 1,16 --kernels bf16,rowwise --bench-quantize",
             "bench gemm --model qwen3-0.6b --kernels bf16,int8,mxfp4 --bias",
             "bench gemm --M 1 --K 1k --N 1k --threads 1 --cache hot,rotate,flush", NULL},
-    .flags = (const br_flag *const[]){br_shape_flags, kernel_flags, br_format_option_flags,
-                                      repeat_flags, br_device_flags, br_cpu_flags, br_measure_flags,
-                                      br_gemm_flags, br_output_flags, br_export_flags, NULL},
+    .flags =
+        (const br_flag *const[]){br_shape_flags, kernel_flags, br_format_option_flags, repeat_flags,
+                                 br_device_flags, br_cpu_flags, br_share_flags, br_timing_flags,
+                                 br_gemm_flags, br_output_flags, br_export_flags, NULL},
     .aliases = (const br_alias *const[]){br_shape_aliases, aliases, NULL},
     .run = run_bench_gemm,
     .text = &br_bench_gemm_text};

@@ -1,5 +1,27 @@
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
+#include "cli/command.h"
+#include "io/number.h"
+
+#include <stdlib.h>
+
+static bitroof_status read_static_scale(const char *text, void *scale, br_error *error)
+{
+    char *end;
+    *(float *)scale = strtof(text, &end);
+    return !*end && br_is_usable_scale(*(float *)scale)
+               ? BITROOF_OK
+               : br_invalid(error, "'%.40s' must be a positive, finite number within fp32's range",
+                            text);
+}
+
+static bitroof_status read_history(const char *text, void *length, br_error *error)
+{
+    int64_t steps;
+    BR_TRY(br_parse_size(text, &steps, error));
+    if (steps > BR_MAX_HISTORY)
+        return br_invalid(error, "'%.40s' is more than %d steps", text, BR_MAX_HISTORY);
+    *(int *)length = (int)steps;
+    return BITROOF_OK;
+}
 
 static const char *const truths[] = {"False", "True"};
 
@@ -12,14 +34,14 @@ static const br_flag flags[] = {
      .names = BR_QUANTIZED_LAYERS, .what = "training recipe", .fallback = "tensorwise"},
     {"scaling-type-x", "TYPE,..",
      "dynamic (the default), delayed or static, for tensorwise. Lists multiply.",
-     SCALING_TYPE_OF(BITROOF_LINEAR_X)},
+     SCALING_TYPE_OF(BITROOF_LINEAR_X), BR_TYPED_INTO(typed.scaling_type_x)},
     {"scaling-type-w", "TYPE,..", "The same for the weights.", SCALING_TYPE_OF(BITROOF_LINEAR_W)},
     {"scaling-type-dL-dY", "TYPE,..", "The same for the output's gradient.",
      SCALING_TYPE_OF(BITROOF_LINEAR_DY)},
     {"static-scale", "S", "What static scaling multiplies by before the cast. The default is 1.",
-     BR_READ_BY(br_parse_static_scale, training.static_scale)},
+     BR_READ_BY(read_static_scale, training.static_scale)},
     {"history", "N", "How many steps delayed scaling remembers. The default is 16.",
-     BR_READ_BY(br_parse_history, training.history)},
+     BR_READ_BY(read_history, training.history)},
     {"mx-scale", "RULE,..", "For mxfp8 and mxfp4: rceil (the default) or floor.",
      BR_INTO(list, training.mx_scales), BR_AMONG(br_mx_scale_names, "scale rule")},
     {"fast-accum-filter", "BOOL",
@@ -45,14 +67,14 @@ static const br_alias aliases[] = {
     {"disable_compile", BR_NO_MEANING, NULL, NULL},
     {0}};
 
-static bitroof_status run_bench_linear(br_run *run, br_arguments *arguments)
+static bitroof_status run_bench_linear(br_run *run, const br_arguments *arguments)
 {
-    br_options *options = &arguments->options;
-    options->training.pairs_scaling_types =
-        g_strcmp0(br_spelling(arguments, "scaling-type-x"), "linear_type_filter") == 0;
-    options->training.has_custom_shapes = br_spelling(arguments, "shapes");
-    return br_bench_linear(run, br_sweep_options_of(arguments, "bench linear"), &options->shapes,
-                           &options->training);
+    const br_options *options = &arguments->options;
+    br_training_options training = options->training;
+    training.pairs_scaling_types =
+        g_strcmp0(options->typed.scaling_type_x, "linear_type_filter") == 0;
+    training.has_custom_shapes = options->typed.shapes;
+    return br_bench_linear(run, &options->sweep, &options->shapes, &training);
 }
 
 const br_command br_bench_linear_command = {
@@ -66,7 +88,7 @@ const br_command br_bench_linear_command = {
                               "bench linear --recipe rowwise,blockwise,mxfp8 --M 1k --K 1k --N 1k",
                               NULL},
     .flags = (const br_flag *const[]){flags, br_device_flags, br_shape_flags, br_cpu_flags,
-                                      br_measure_flags, br_output_flags, NULL},
+                                      br_share_flags, br_timing_flags, br_output_flags, NULL},
     .aliases = (const br_alias *const[]){br_shape_aliases, aliases, NULL},
     .run = run_bench_linear,
     .text = &br_bench_linear_text};

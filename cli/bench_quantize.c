@@ -1,5 +1,4 @@
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
+#include "cli/command.h"
 
 static const br_flag flags[] = {{"format", "FORMAT,..",
                                  "{names}. The default is fused8, or with --input all of them.",
@@ -28,8 +27,7 @@ static const br_flag input_flags[] = {
      BR_INTO(text, matrices.selection.exclude)},
     {0}};
 
-static bitroof_status run_bench(br_run *run, br_arguments *arguments, const char *command,
-                                bool dequantize)
+static bitroof_status run_bench(br_run *run, const br_arguments *arguments, bool dequantize)
 {
     static const br_flag seed[] = {{.name = "seed"}, {0}};
     const br_options *options = &arguments->options;
@@ -40,23 +38,23 @@ static bitroof_status run_bench(br_run *run, br_arguments *arguments, const char
     } else {
         BR_TRY(br_refuse_flags(arguments, input_flags, "needs --input"));
     }
-    return br_bench_quantize(run, br_sweep_options_of(arguments, command), &options->matrices,
-                             &options->format, dequantize);
+    return br_bench_quantize(run, &options->sweep, &options->matrices, &options->format,
+                             dequantize);
 }
 
-static bitroof_status run_bench_quantize(br_run *run, br_arguments *arguments)
+static bitroof_status run_bench_quantize(br_run *run, const br_arguments *arguments)
 {
-    return run_bench(run, arguments, "bench quantize", false);
+    return run_bench(run, arguments, false);
 }
 
-static bitroof_status run_bench_dequantize(br_run *run, br_arguments *arguments)
+static bitroof_status run_bench_dequantize(br_run *run, const br_arguments *arguments)
 {
-    return run_bench(run, arguments, "bench dequantize", true);
+    return run_bench(run, arguments, true);
 }
 
 static const br_flag *const flag_tables[] = {
-    flags,        br_device_flags,  random_flags,    input_flags, br_format_option_flags,
-    br_cpu_flags, br_measure_flags, br_output_flags, NULL};
+    flags,        br_device_flags, random_flags,    input_flags,     br_format_option_flags,
+    br_cpu_flags, br_share_flags,  br_timing_flags, br_output_flags, NULL};
 static const char usage[] = "[--rows ROWS,.. --cols COLS,.. | --input FILE] [FLAGS]";
 
 const br_command br_bench_quantize_command = {

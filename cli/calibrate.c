@@ -1,7 +1,5 @@
 /* `calibrate` and `devices`. */
 #include "cli/command.h"
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
 
 static const br_flag flags[] = {
     {"threads", "N,..",
@@ -42,7 +40,7 @@ static const br_flag timing_flags[] = {
      BR_INTO(switch, output.dry_run)},
     {0}};
 
-static bitroof_status run_calibrate(br_run *run, br_arguments *arguments)
+static bitroof_status run_calibrate(br_run *run, const br_arguments *arguments)
 {
     const br_fit_options *fit = &arguments->options.fit;
     if (!fit->fits && !fit->check) {
@@ -57,7 +55,7 @@ static bitroof_status run_calibrate(br_run *run, br_arguments *arguments)
     if (!fit->fits || fit->from)
         BR_TRY(br_refuse_flags(arguments, timing_flags,
                                "applies only where --fit takes the timings itself"));
-    return br_calibrate_fit(run, fit, br_sweep_options_of(arguments, "calibrate"));
+    return br_calibrate_fit(run, fit, &arguments->options.sweep);
 }
 
 const br_command br_calibrate_command = {
@@ -73,7 +71,7 @@ const br_command br_calibrate_command = {
     .run = run_calibrate,
     .text = &br_calibration_text};
 
-static bitroof_status run_devices(br_run *run, br_arguments *arguments G_GNUC_UNUSED)
+static bitroof_status run_devices(br_run *run, const br_arguments *arguments G_GNUC_UNUSED)
 {
     return br_list_devices(run);
 }

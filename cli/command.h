@@ -3,7 +3,7 @@
 #define BR_CLI_COMMAND_H
 
 #include "cli/flags.h"
-#include "report/run.h"
+#include "report/output.h"
 
 typedef struct br_command {
     const char *name; /* one word, or two */
@@ -16,7 +16,7 @@ typedef struct br_command {
     /* What --output is, unless it is a page, and how it may end. NULL where it is the report. */
     const br_output_kind *own_output;
     const char *output_endings; /* if not ".json or .html" */
-    bitroof_status (*run)(br_run *, br_arguments *);
+    bitroof_status (*run)(br_run *, const br_arguments *);
     const br_text_form *text;
 } br_command;
 
@@ -30,8 +30,20 @@ extern const br_command br_roofline_command, br_bench_gemm_command, br_bench_lin
  * recipes. */
 char *br_help_of(const br_flag *flag);
 
+/* The flags that several commands take. */
 extern const br_flag br_shape_flags[], br_device_flags[], br_cpu_flags[], br_format_option_flags[];
-extern const br_flag br_verbose_flags[];
+extern const br_flag br_output_flags[], br_verbose_flags[];
+extern const br_flag br_export_flags[]; /* as FBGEMM's quantize_bench.py has them */
+extern const br_flag br_share_flags[];  /* of a sweep, whether it predicts or measures */
+extern const br_flag br_timing_flags[]; /* of a sweep that measures */
+extern const br_flag br_gemm_flags[];   /* for a GPU's matrix products */
 extern const br_alias br_shape_aliases[];
+
+/* Gives the sweep's options their devices, and what identifies the sweep. */
+void br_complete_sweep_options(const br_command *command, br_arguments *arguments);
+
+/* Fills run->output and run->sink, and claims the outputs before the command reads anything. */
+bitroof_status br_prepare_output(const br_command *command, const br_arguments *arguments,
+                                 br_run *run);
 
 #endif

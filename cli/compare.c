@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "cli/command.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ static const br_flag flags[] = {
      BR_INTO(switch, text.markdown)},
     {0}};
 
-static bitroof_status run_compare(br_run *run, br_arguments *arguments)
+static bitroof_status run_compare(br_run *run, const br_arguments *arguments)
 {
     if (arguments->operand_count < 2)
         return br_invalid(&run->error,

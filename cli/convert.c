@@ -1,5 +1,5 @@
 /* The quantize and dequantize commands. */
-#include "cli/output.h"
+#include "cli/command.h"
 
 static const br_flag quantize_flags[] = {
     {"format", "FORMAT", "{names}. Other names, such as fp8 and int8, work too.",
@@ -49,12 +49,12 @@ static bitroof_status convert(br_run *run, const br_arguments *arguments, bool q
     return br_convert_checkpoint(run, &conversion);
 }
 
-static bitroof_status run_quantize(br_run *run, br_arguments *arguments)
+static bitroof_status run_quantize(br_run *run, const br_arguments *arguments)
 {
     return convert(run, arguments, true);
 }
 
-static bitroof_status run_dequantize(br_run *run, br_arguments *arguments)
+static bitroof_status run_dequantize(br_run *run, const br_arguments *arguments)
 {
     return convert(run, arguments, false);
 }

@@ -1,17 +1,8 @@
 /* `bench tbe`, `trace fit` and `trace generate`, which share the flags of a workload. */
 #include "bench/tbe.h"
 #include "bench/tbe_results.h"
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
+#include "cli/command.h"
 #include "embeddings/trace_commands.h"
-
-/* For a switch that means something as False too. read_spellings finds that case. */
-static bitroof_status read_yes(G_GNUC_UNUSED const char *text, void *answer,
-                               G_GNUC_UNUSED br_error *error)
-{
-    *(br_maybe *)answer = BR_YES;
-    return BITROOF_OK;
-}
 
 /* A config, its rows and its bags. A trace replaces these, but not the tables' flags. */
 static const br_flag request_flags[] = {
@@ -37,7 +28,8 @@ static const br_flag request_flags[] = {
      BR_INTO(text, tbe.B_dist)},
     {"tbe-batch-vbe-ranks", "R", "The number of ranks, which drawing B needs.",
      BR_INTO(text, tbe.ranks)},
-    {"tbe-pooling-size", "L", "The lookups in each bag. The default is 20.", BR_INTO(text, tbe.L)},
+    {"tbe-pooling-size", "L", "The lookups in each bag. The default is 20.", BR_INTO(text, tbe.L),
+     BR_TYPED_INTO(tbe.typed.L)},
     {"pooling-list", "L,..", "The mean length for each feature. Fractions are kept.",
      BR_INTO(text, tbe.Ls)},
     {"tbe-pooling-vl-sigma", "SIGMA", "Draw L for each bag.", BR_INTO(text, tbe.sigma_L)},
@@ -56,8 +48,8 @@ static const br_flag table_flags[] = {
      BR_INTO(text, tbe.D)},
     {"tbe-embedding-dim-list", "D,..", "The columns for each feature.", BR_INTO(text, tbe.Ds)},
     {"tbe-mixed-dim", NULL, "Draw each table's columns from D/2 to 3D/2.",
-     BR_READ_BY(read_yes, tbe.mixed_dim)},
-    {"tbe-weighted", NULL, "Give each lookup an fp32 weight.", BR_READ_BY(read_yes, tbe.weighted)},
+     BR_INTO(maybe, tbe.mixed_dim)},
+    {"tbe-weighted", NULL, "Give each lookup an fp32 weight.", BR_INTO(maybe, tbe.weighted)},
     {0}};
 
 static const br_flag trace_flags[] = {
@@ -97,22 +89,22 @@ static const br_flag bench_flags[] = {
      BR_INTO(text, tbe.location)},
     {"emb-uvm-host-mapped", NULL,
      "Pin and map managed tables, so that they may be larger than the GPU's memory.",
-     BR_INTO(switch, tbe.host_mapped)},
+     BR_INTO(switch, tbe.host_mapped), BR_TYPED_INTO(tbe.typed.host_mapped)},
     {"row-wise", NULL, "Train with row-wise Adagrad, which is the default.",
-     BR_READ_BY(read_yes, tbe.row_wise)},
+     BR_INTO(maybe, tbe.row_wise)},
     {"no-row-wise", NULL, "Train with plain Adagrad.", BR_INTO(switch, tbe.no_row_wise)},
     {"weighted-num-requires-grad", "N",
      "How many features' weights get a gradient. The default is all.",
      BR_INTO(text, tbe.features_with_gradients)},
     {"bench-iterations", "N", "Time exactly this many passes, instead of up to --max-time.",
-     BR_INTO(text, tbe.passes)},
+     BR_INTO(text, tbe.passes), BR_TYPED_INTO(tbe.typed.passes)},
     {"bench-warmup-iterations", "N", "Add this many untimed passes before them.",
      BR_INTO(text, tbe.warm_up_passes)},
     {"bench-num-requests", "N",
      "The distinct requests to cycle through. The default, -1, is enough to leave the cache.",
      BR_INTO(text, tbe.requests)},
     {"bench-flush-gpu-cache-size", "MIB", "On a GPU, any size above 0 means --cache flush.",
-     BR_INTO(text, tbe.flush_mib)},
+     BR_INTO(text, tbe.flush_mib), BR_TYPED_INTO(tbe.typed.flush_mib)},
     {"bench-export-trace", NULL, "Write the timed passes as Chrome traces.",
      BR_INTO(switch, tbe.exports_timeline)},
     {"bench-trace-url", "FILE", "Their names. The default is " BR_DEFAULT_TIMELINE_URL ".",
@@ -164,24 +156,6 @@ static const br_alias other_aliases[] = {
     {"reuse", BR_REFUSED, "SHARE", NEWER_GENERATOR},
     {0}};
 
-/* Takes what depends on how a flag was typed. */
-static void read_spellings(br_arguments *arguments)
-{
-    br_tbe_options *options = &arguments->options.tbe;
-    for (int i = 0; i < arguments->count; i++) {
-        const struct br_argument *given = &arguments->flags[i];
-        void *member = (char *)&arguments->options + given->flag->offset;
-        if (given->flag->read == read_yes && given->spelling && !given->value)
-            *(br_maybe *)member = BR_NO;
-        for (const br_alias *alias = early_aliases; alias->name; alias++)
-            options->has_early_flags |= !br_is_value_alias(alias) && given->spelling == alias->name;
-    }
-    options->typed.L = br_spelling(arguments, "tbe-pooling-size");
-    options->typed.passes = br_spelling(arguments, "bench-iterations");
-    options->typed.flush_mib = br_spelling(arguments, "bench-flush-gpu-cache-size");
-    options->typed.host_mapped = br_spelling(arguments, "emb-uvm-host-mapped");
-}
-
 static bitroof_status check_subcommand(const char *word, br_error *error)
 {
     static const char *const names[] = {"device", "device-with-speclist"};
@@ -192,17 +166,17 @@ static bitroof_status check_subcommand(const char *word, br_error *error)
     return br_choose_name(BR_NAMES(names), "FBGEMM command", word, &index, error);
 }
 
-static bitroof_status run_bench(br_run *run, br_arguments *arguments)
+static bitroof_status run_bench(br_run *run, const br_arguments *arguments)
 {
     static const br_flag results[] = {
         {.name = "json"}, {.name = "output"}, {.name = "dry-run"}, {0}};
-    br_tbe_options *options = &arguments->options.tbe;
+    br_tbe_options options = arguments->options.tbe;
+    options.has_early_flags = br_uses_aliases(arguments, early_aliases);
     if (arguments->operand_count)
         BR_TRY(check_subcommand(arguments->operands[0], &run->error));
-    if (g_strcmp0(options->dump_path, "-") == 0)
+    if (g_strcmp0(options.dump_path, "-") == 0)
         BR_TRY(br_refuse_flags(arguments, results, "does not go with --dump-config -"));
-    read_spellings(arguments);
-    return br_bench_tbe(run, br_sweep_options_of(arguments, "bench tbe"), options, stderr);
+    return br_bench_tbe(run, &arguments->options.sweep, &options, stderr);
 }
 
 const br_command br_bench_tbe_command = {
@@ -216,8 +190,8 @@ const br_command br_bench_tbe_command = {
             "bench tbe --tbe-config workload.yaml --tbe-batch-size 2048 --bench-iterations 100",
             "bench tbe --trace fbgemm_t856_bs65536.pt.gz --tables 0,1,2,3 --max-rows 1m", NULL},
     .flags = (const br_flag *const[]){request_flags, table_flags, trace_flags, bench_flags,
-                                      br_device_flags, br_cpu_flags, br_measure_flags,
-                                      br_output_flags, NULL},
+                                      br_device_flags, br_cpu_flags, br_share_flags,
+                                      br_timing_flags, br_output_flags, NULL},
     .aliases = (const br_alias *const[]){early_aliases, trace_aliases, other_aliases, NULL},
     .operands = 1,
     .run = run_bench,
@@ -248,13 +222,13 @@ static const br_flag fit_flags[] = {
 
 static const br_alias fit_aliases[] = {{"indices", BR_FLAG_ALIAS, "FILE", "indices-file"}, {0}};
 
-static bitroof_status run_fit(br_run *run, br_arguments *arguments)
+static bitroof_status run_fit(br_run *run, const br_arguments *arguments)
 {
-    br_tbe_options *options = &arguments->options.tbe;
-    BR_TRY(take_operand(arguments, "--trace", &options->trace_path));
-    if (!br_names_trace(options))
+    br_tbe_options options = arguments->options.tbe;
+    BR_TRY(take_operand(arguments, "--trace", &options.trace_path));
+    if (!br_names_trace(&options))
         return br_invalid(&run->error, "name a trace: bitroof trace fit FILE.pt.gz");
-    return br_fit_trace(run, options);
+    return br_fit_trace(run, &options);
 }
 
 const br_command br_trace_fit_command = {
@@ -294,13 +268,13 @@ static const br_alias generate_aliases[] = {
     {"-n", BR_FLAG_ALIAS, "N", ONE_BAG},
     {0}};
 
-static bitroof_status run_generate(br_run *run, br_arguments *arguments)
+static bitroof_status run_generate(br_run *run, const br_arguments *arguments)
 {
-    br_tbe_options *options = &arguments->options.tbe;
+    br_tbe_options options = arguments->options.tbe;
     if (!run->output.path)
         return br_invalid(&run->error, "name the file to write: --output FILE.pt.gz");
-    BR_TRY(take_operand(arguments, "--tbe-config", &options->config_path));
-    return br_generate_trace(run, options);
+    BR_TRY(take_operand(arguments, "--tbe-config", &options.config_path));
+    return br_generate_trace(run, &options);
 }
 
 const br_command br_trace_generate_command = {

@@ -180,6 +180,7 @@ static bitroof_status read_value(const br_flag *flag, const char *text, void *to
 {
     switch (flag->kind) {
     case BR_FLAG_switch: *(bool *)to = text; return BITROOF_OK;
+    case BR_FLAG_maybe: *(br_maybe *)to = BR_YES; return BITROOF_OK;
     case BR_FLAG_text: *(const char **)to = text; return BITROOF_OK;
     case BR_FLAG_size: return br_parse_size(text, to, error);
     case BR_FLAG_bytes: return br_parse_bytes(text, to, error);
@@ -196,8 +197,13 @@ static bitroof_status fill_option(const parser *p, const br_argument *given)
 {
     const br_flag *flag = given->flag;
     const char *text = given->value ? given->value : flag->fallback;
-    void *to = (char *)&p->arguments->options + flag->offset;
+    char *options = (char *)&p->arguments->options;
+    void *to = options + flag->offset;
     g_autofree char *subject = g_strconcat("--", flag->name, NULL);
+    if (flag->typed_offset)
+        *(const char **)(options + flag->typed_offset) = given->spelling;
+    if (!text && flag->kind == BR_FLAG_maybe && given->spelling)
+        *(br_maybe *)to = BR_NO;
     if (!text && flag->kind == BR_FLAG_choice)
         *(int *)to = -1;
     return text ? br_blame(p->error, subject, read_value(flag, text, to, p->error)) : BITROOF_OK;
@@ -240,7 +246,9 @@ void br_tell_failure(const br_arguments *arguments, const br_error *error)
     const char *message = error->message;
     const size_t length = strcspn(message, ": ");
     g_autofree char *name = g_strndup(message, length);
-    const char *typed = g_str_has_prefix(name, "--") ? br_spelling(arguments, name + 2) : NULL;
+    const br_argument *given =
+        g_str_has_prefix(name, "--") ? br_find_argument(arguments, name + 2) : NULL;
+    const char *typed = given ? given->spelling : NULL;
     br_tell("%s%s%s", typed ? br_dashes(typed) : "", typed ? typed : name, message + length);
 }
 
@@ -250,10 +258,13 @@ const br_argument *br_find_argument(const br_arguments *arguments, const char *n
     return index < 0 ? NULL : &arguments->flags[index];
 }
 
-const char *br_spelling(const br_arguments *arguments, const char *name)
+bool br_uses_aliases(const br_arguments *arguments, const br_alias *table)
 {
-    const br_argument *given = br_find_argument(arguments, name);
-    return given ? given->spelling : NULL;
+    for (; table->name; table++)
+        for (int i = 0; i < arguments->count; i++)
+            if (arguments->flags[i].spelling == table->name)
+                return true;
+    return false;
 }
 
 bitroof_status br_refuse_flags(const br_arguments *arguments, const br_flag *table,

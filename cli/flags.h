@@ -9,6 +9,7 @@
  * choice is -1. A list holds sizes, or with `names` their indices; a sequence also keeps repeats.
  */
 typedef bool br_flag_switch;
+typedef br_maybe br_flag_maybe; /* a switch that also means something as False */
 typedef const char *br_flag_text;
 typedef int64_t br_flag_size, br_flag_bytes;
 typedef double br_flag_seconds;
@@ -19,6 +20,7 @@ typedef br_list br_flag_list, br_flag_sequence;
 typedef enum br_flag_kind {
     BR_FLAG_custom,
     BR_FLAG_switch,
+    BR_FLAG_maybe,
     BR_FLAG_text,
     BR_FLAG_size,
     BR_FLAG_bytes,
@@ -37,6 +39,9 @@ typedef enum br_flag_kind {
 /* The same for a value with a syntax of its own. */
 #define BR_READ_BY(reader, member) .read = (reader), .offset = offsetof(br_options, member)
 
+/* Also keeps the name under which the flag was given, its own or an alias's, in a text member. */
+#define BR_TYPED_INTO(member) .typed_offset = offsetof(br_options, member)
+
 /* The names that a choice or a list takes, and what one of them is called. */
 #define BR_AMONG(array, noun) .names = BR_NAMES_FROM(array, BR_COUNT(array)), .what = (noun)
 
@@ -48,8 +53,8 @@ typedef struct br_flag {
     const char *value;
     const char *help;
     br_flag_kind kind;
-    size_t offset;        /* in br_options */
-    const char *fallback; /* the default, as it would be typed */
+    size_t offset, typed_offset; /* in br_options. The second is 0 where nothing is kept */
+    const char *fallback;        /* the default, as it would be typed */
     br_names names;
     const char *what;
     bitroof_status (*read)(const char *text, void *value, br_error *error);
@@ -60,8 +65,8 @@ enum { BR_MAX_FLAGS = 96, BR_MAX_OPERANDS = 4096 };
 typedef struct br_argument {
     const char *name;
     const br_flag *flag;
-    const char *value; /* NULL where it was not given, or a switch was given as False */
-    const char *spelling;
+    const char *value;    /* NULL where it was not given, or a switch was given as False */
+    const char *spelling; /* the name, or the alias, that was given, even as False. Or NULL */
 } br_argument;
 
 typedef struct br_arguments {
@@ -93,8 +98,8 @@ void br_tell_failure(const br_arguments *arguments, const br_error *error);
 /* NULL for a flag that the command lacks. */
 const br_argument *br_find_argument(const br_arguments *arguments, const char *name);
 
-/* The name of the flag, or of its alias, that was given, even as False. Otherwise NULL. */
-const char *br_spelling(const br_arguments *arguments, const char *name);
+/* Whether a flag was given under one of these aliases, even as False. */
+bool br_uses_aliases(const br_arguments *arguments, const br_alias *table);
 
 /* Fails if any flag of the table was given, with "--flag <reason>". */
 bitroof_status br_refuse_flags(const br_arguments *arguments, const br_flag *table,

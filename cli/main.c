@@ -1,7 +1,6 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/manual.h"
-#include "cli/output.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -73,6 +72,7 @@ static bitroof_status run_command(const br_command *command, char *const *words,
 {
     BR_TRY(br_parse_arguments(command->flags, command->aliases, command->operands, words, arguments,
                               &run->error));
+    br_complete_sweep_options(command, arguments);
     BR_TRY(br_prepare_output(command, arguments, run));
     const bitroof_status status = command->run(run, arguments);
     br_clear_progress();
@@ -110,17 +110,16 @@ static bitroof_status dispatch(char *const *words, br_arguments *arguments, br_r
 int main(int argc, char **argv)
 {
     static br_arguments arguments;
-    static br_run the_run;
-    br_run *run = &the_run;
+    static br_run run;
     signal(SIGPIPE, SIG_DFL); /* a closed pipe ends the command quietly, whatever the parent set */
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is a failed write like any other */
-    run->report.command = argv;
-    run->report.title = "";
-    br_open_console(&run->report);
-    bitroof_status status = dispatch(argv + (argc > 0), &arguments, run);
+    run.report.command = argv;
+    run.report.title = "";
+    br_open_console(&run.report);
+    bitroof_status status = dispatch(argv + (argc > 0), &arguments, &run);
     if (status != BITROOF_OK)
-        br_tell_failure(&arguments, &run->error);
-    br_free_run(run);
+        br_tell_failure(&arguments, &run.error);
+    br_free_run(&run);
     br_free_arguments(&arguments);
     return exit_status_of(status);
 }

@@ -30,6 +30,11 @@ typedef struct br_options {
     br_compare_options compare;
     br_output_options output;
     br_sink text;
+
+    /* The names under which these were given, where an alias means more than its flag. Or NULL. */
+    struct {
+        const char *output, *shapes, *scaling_type_x;
+    } typed;
 } br_options;
 
 #endif

@@ -1,9 +1,9 @@
-#include "cli/output.h"
+#include "cli/command.h"
 
 const br_flag br_output_flags[] = {
     {"json", NULL, "Print JSON instead of text.", BR_INTO(switch, output.json)},
     {"output", "FILE", "Also write the results to a .json, .csv or .html file.",
-     BR_INTO(text, output.path)},
+     BR_INTO(text, output.path), BR_TYPED_INTO(typed.output)},
     {0}};
 
 const br_flag br_export_flags[] = {
@@ -24,7 +24,8 @@ bitroof_status br_prepare_output(const br_command *command, const br_arguments *
     *output = arguments->options.output;
     output->is_sweep = br_find_argument(arguments, "resume");
     if (output->path) {
-        const char *typed = br_spelling(arguments, "output");
+        const char *typed =
+            arguments->options.typed.output ? arguments->options.typed.output : "output";
         g_autofree char *flag = g_strconcat(br_dashes(typed), typed, NULL);
         output->flag = g_intern_string(flag);
         output->form = g_str_equal(typed, "output")    ? BR_FORM_BY_ENDING

@@ -1,7 +1,7 @@
-#include "cli/output.h"
+#include "cli/command.h"
 #include "report/merge.h"
 
-static bitroof_status run_report(br_run *run, br_arguments *arguments)
+static bitroof_status run_report(br_run *run, const br_arguments *arguments)
 {
     return br_merge_files(run, arguments->operands);
 }

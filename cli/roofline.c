@@ -1,8 +1,6 @@
 /* `bitroof roofline`: its flags, and torchao's names for them. */
 #include "bench/roofline.h"
 #include "cli/command.h"
-#include "cli/output.h"
-#include "cli/sweep_flags.h"
 #include "io/number.h"
 
 static const br_flag flags[] = {
@@ -93,7 +91,7 @@ static const br_alias aliases[] = {
     {"gemm_cache_filename", BR_NO_MEANING, "FILE", NULL},
     {0}};
 
-static bitroof_status run_roofline(br_run *run, br_arguments *arguments)
+static bitroof_status run_roofline(br_run *run, const br_arguments *arguments)
 {
     static const br_flag for_linear_layers[] = {{.name = "measure"}, {.name = "model"},
                                                 {.name = "before"},  {.name = "after"},
@@ -107,8 +105,7 @@ static bitroof_status run_roofline(br_run *run, br_arguments *arguments)
         BR_TRY(br_refuse_flags(arguments, br_timing_flags, "applies only with --measure"));
         BR_TRY(br_refuse_flags(arguments, br_gemm_flags, "applies only with --measure"));
     }
-    return br_run_roofline(run, &options->question, &options->shapes,
-                           br_sweep_options_of(arguments, "roofline"));
+    return br_run_roofline(run, &options->question, &options->shapes, &options->sweep);
 }
 
 const br_command br_roofline_command = {
@@ -123,8 +120,8 @@ const br_command br_roofline_command = {
             "roofline --shapes llama --mode training --recipe tensorwise --device h100-sxm",
             "roofline --model qwen3-0.6b --M 1,16 --measure", NULL},
     .flags = (const br_flag *const[]){br_shape_flags, flags, convolution_flags, br_cpu_flags,
-                                      br_measure_flags, br_gemm_flags, br_verbose_flags,
-                                      br_output_flags, NULL},
+                                      br_share_flags, br_timing_flags, br_gemm_flags,
+                                      br_verbose_flags, br_output_flags, NULL},
     .aliases = (const br_alias *const[]){br_shape_aliases, aliases, NULL},
     .run = run_roofline,
     .text = &br_roofline_text};

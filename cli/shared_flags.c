@@ -15,7 +15,7 @@ const br_flag br_shape_flags[] = {
     {"shapes", "SET|FILE",
      "{names}; or a CSV file with the columns M, K and N, and optionally name, count, before and "
      "shares_input.",
-     BR_INTO(text, shapes.set), BR_AMONG(br_shape_sets, "shape set")},
+     BR_INTO(text, shapes.set), BR_AMONG(br_shape_sets, "shape set"), BR_TYPED_INTO(typed.shapes)},
     {"M", "M,..", "Tokens: the rows of the activation. Lists multiply, and 4k is 4096.",
      BR_INTO(list, shapes.m)},
     {"K", "K,..", "Input features.", BR_INTO(sequence, shapes.k)},

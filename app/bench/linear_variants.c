@@ -1,29 +1,6 @@
 #include "bench/linear_variants.h"
 
 #include "io/console.h"
-#include "io/number.h"
-
-#include <stdlib.h>
-
-bitroof_status br_parse_static_scale(const char *text, void *scale, br_error *error)
-{
-    char *end;
-    *(float *)scale = strtof(text, &end);
-    return !*end && br_is_usable_scale(*(float *)scale)
-               ? BITROOF_OK
-               : br_invalid(error, "'%.40s' must be a positive, finite number within fp32's range",
-                            text);
-}
-
-bitroof_status br_parse_history(const char *text, void *length, br_error *error)
-{
-    int64_t steps;
-    BR_TRY(br_parse_size(text, &steps, error));
-    if (steps > BR_MAX_HISTORY)
-        return br_invalid(error, "'%.40s' is more than %d steps", text, BR_MAX_HISTORY);
-    *(int *)length = (int)steps;
-    return BITROOF_OK;
-}
 
 static bitroof_status refuse_unused(const br_training_options *chosen, br_error *error)
 {

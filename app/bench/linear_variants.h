@@ -10,18 +10,13 @@
 /* The lists hold the values of the library's enums. */
 typedef struct br_training_options {
     br_list recipes, scaling_types[BR_SCALERS];
-    bool pairs_scaling_types; /* as upstream's one flag for all three does. Otherwise they multiply
-                               */
+    bool pairs_scaling_types; /* all three tensors get the same type. Otherwise they multiply */
     br_list mx_scales;        /* none is rceil */
     br_list fast_accum;       /* none is both, on a GPU */
     float static_scale;       /* 0 is the library's default */
     int history;              /* 0 too */
     bool has_custom_shapes;   /* so upstream's set of layers is not the default */
 } br_training_options;
-
-/* Into a float, and into an int. */
-bitroof_status br_parse_static_scale(const char *text, void *scale, br_error *error);
-bitroof_status br_parse_history(const char *text, void *length, br_error *error);
 
 /* Appends a bitroof_linear_options for each, and first the bf16 baseline. An option that none of
  * them takes is an error. */

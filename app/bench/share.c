@@ -112,6 +112,20 @@ bitroof_status br_check_resumable(br_run *run)
                : BITROOF_OK;
 }
 
+/* Gives the step to the shard with the fewest rows so far, which `loads` counts. The choice must be
+ * the same on every machine, so it cannot depend on a step's expected time. Sizes recur in a sweep,
+ * so each round starts one shard later, or one would get every largest. */
+static int64_t deal_step(int64_t step, int64_t rows, int64_t *loads, int64_t shards)
+{
+    const int64_t first = (step + step / shards) % shards;
+    int64_t lightest = first;
+    for (int64_t i = 1; i < shards; i++)
+        if (loads[(first + i) % shards] < loads[lightest])
+            lightest = (first + i) % shards;
+    loads[lightest] += rows;
+    return lightest;
+}
+
 bitroof_status br_open_share(br_share *share, const br_table *named)
 {
     br_run *run = share->run;
@@ -126,7 +140,7 @@ bitroof_status br_open_share(br_share *share, const br_table *named)
         if (share->step_of_row[position] != BR_NO_STEP)
             rows_of_step[share->step_of_row[position]]++;
     for (int64_t step = 0; step < share->step_count; step++)
-        if (br_deal_step(step, rows_of_step[step], loads, share->shard.count) != share->shard.index)
+        if (deal_step(step, rows_of_step[step], loads, share->shard.count) != share->shard.index)
             share->states[step] = BR_FOREIGN;
     describe_sweep(share);
     if (run->output.resume)

@@ -1,16 +1,18 @@
 /* This process's share of a sweep: which steps are its own, which of those are done, and their
  * rows. With --shard 0/4 it has about a quarter of the rows. It saves them after each step, and
- * with
- * --resume it starts from those that the output holds. */
+ * with --resume it starts from those that the output holds. */
 #ifndef BR_BENCH_SHARE_H
 #define BR_BENCH_SHARE_H
 
 #include "bench/earlier_rows.h"
-#include "bench/shard.h"
 
 enum { BR_NO_STEP = -1 }; /* of a row that needs no measurement. The first shard takes those */
 
 enum { BR_UNSPELLED_SETTINGS = 5 };
+
+typedef struct br_sweep_shard {
+    int64_t index, count;
+} br_sweep_shard;
 
 typedef struct br_share_options {
     br_sweep_shard shard; /* zeros without --shard */
