@@ -4,25 +4,19 @@
 
 #include <bitroof/quantize.h>
 
-bitroof_status br_fetch_amax(bitroof_context *context, const bitroof_matrix *matrix, float *amax)
+/* An amax keeps a NaN. */
+bitroof_status br_check_written(bitroof_context *context, const char *name,
+                                const bitroof_matrix *result, bool may_overflow)
 {
     g_auto(br_device_memory) memory = {.context = context};
-    float *on_device = br_take_memory(&memory, sizeof *amax);
+    float amax, *on_device = br_take_memory(&memory, sizeof amax);
     BR_TRY(memory.status);
-    BR_TRY(bitroof_amax(context, matrix, on_device));
-    return br_device_copy(context, amax, on_device, sizeof *amax);
-}
-
-bitroof_status br_check_written(bitroof_context *context, const char *name, const br_view *result)
-{
-    bitroof_matrix matrix =
-        bitroof_dense(result->data, result->format->id, result->rows, result->cols);
-    matrix.row_stride = result->row_stride;
-    float amax;
-    BR_TRY(br_fetch_amax(context, &matrix, &amax));
-    return isfinite(amax) ? BITROOF_OK
-                          : br_fail(br_error_of(context), BITROOF_WRONG_RESULT,
-                                    "part of %s was not written, or is not finite", name);
+    BR_TRY(bitroof_amax(context, result, on_device));
+    BR_TRY(br_device_copy(context, &amax, on_device, sizeof amax));
+    if (may_overflow ? !isnan(amax) : isfinite(amax))
+        return BITROOF_OK;
+    return br_wrong_result(context, "part of %s was not written%s", name,
+                           may_overflow ? "" : ", or is not finite");
 }
 
 bitroof_status br_blame_kernel(bitroof_context *context, bitroof_status status, const char *format,

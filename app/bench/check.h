@@ -4,11 +4,36 @@
 
 #include "private.h"
 
-/* Waits for the amax of a wide matrix. An output starts as NaN, which its amax keeps. */
-bitroof_status br_fetch_amax(bitroof_context *context, const bitroof_matrix *matrix, float *amax);
+/* Fails the check, with a message as for printf. */
+#define br_wrong_result(context, ...)                                                              \
+    br_fail(br_error_of(context), BITROOF_WRONG_RESULT, __VA_ARGS__)
 
-/* Fails unless every element is finite. The rows are contiguous. */
-bitroof_status br_check_written(bitroof_context *context, const char *name, const br_view *result);
+/* An output starts as NaN, so this finds an element that no kernel wrote, sampled or not. An
+ * infinity fails too, unless the result `may_overflow`. */
+bitroof_status br_check_written(bitroof_context *context, const char *name,
+                                const bitroof_matrix *result, bool may_overflow);
+
+/* Of an array on the host. */
+static inline float br_value_at(const br_format *format, const void *data, int64_t index)
+{
+    return br_decode(format, br_load_code(format, data, index));
+}
+
+/* Sums of squares, for a signal-to-noise ratio. */
+typedef struct br_power {
+    double signal, noise;
+} br_power;
+
+static inline void br_add_power(br_power *power, double exact, double actual)
+{
+    power->signal += exact * exact;
+    power->noise += (actual - exact) * (actual - exact);
+}
+
+static inline double br_sqnr_db_of(br_power power)
+{
+    return 10 * log10(power.signal / power.noise);
+}
 
 /* Sample `index` of `samples` among `count` things, spread evenly from the first to the last. */
 static inline int64_t br_even_sample(int64_t index, int64_t samples, int64_t count)

@@ -5,9 +5,6 @@
 
 #include <inttypes.h>
 
-/* Staging for the inputs, the check's samples and the kernels' scratch. */
-#define WORKING_BYTES (64 * BR_MIB)
-
 enum { MAX_REPEATS = 1000 };
 
 static br_shape shape_of(const br_step *step)
@@ -88,7 +85,7 @@ static void lay_out(br_step *step)
                                         : step->candidates[owner].buffers[index].data;
         }
     }
-    br_count_memory(&step->memory, WORKING_BYTES);
+    br_count_memory(&step->memory, BR_GEMM_WORKING_BYTES);
 }
 
 static bitroof_status fill_own_inputs(const br_step *step, int index)

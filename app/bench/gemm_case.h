@@ -54,9 +54,7 @@ static inline double br_gemm_sum_error(const br_gemm_case *gemm)
 br_gemm_matrices br_gemm_matrices_in(br_shape shape, const br_gemm_case *gemm,
                                      void *const *buffers);
 
-/* Quantizes one operand from its BR_OPERAND_BEFORE_CAST ahead of time, which also chooses a static
- * scale.
- */
+/* Quantizes one operand from bf16 ahead of time, which also chooses a static scale. */
 bitroof_status br_prepare_operand(br_shape shape, const br_gemm_case *gemm, int tensor,
                                   void *const *buffers);
 

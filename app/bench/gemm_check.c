@@ -1,10 +1,12 @@
 #include "bench/gemm_check.h"
 
+#include "bench/check.h"
+
 #include <glib.h>
 #include <inttypes.h>
 #include <math.h>
 
-enum { X_SAMPLES = 8, W_SAMPLES = 512, PIECE = 16384, NARROWEST_BLOCK = 16, SCAN_BYTES = 1 << 20 };
+enum { X_SAMPLES = 8, W_SAMPLES = 512, PIECE = 16384, NARROWEST_BLOCK = 16 };
 
 /* Two scales for each operand and the bias, each applied in fp32. */
 #define EPILOGUE_ERROR 0x1p-21
@@ -34,7 +36,7 @@ typedef struct checker {
     scale_grid grids[2];
     row_piece x[X_SAMPLES], w;
     sums sums[X_SAMPLES][W_SAMPLES];
-    uint32_t raw[SCAN_BYTES / sizeof(uint32_t)];
+    void *raw; /* a piece, as it was fetched */
 } checker;
 
 /* One row from each of `count` equal stretches, and always the first and the last, where the
@@ -53,17 +55,6 @@ static bitroof_status fetch(checker *c, const void *data, const br_format *forma
     return br_device_copy(c->context, c->raw,
                           (const uint8_t *)data + br_format_bytes(format, first),
                           br_format_bytes(format, count));
-}
-
-static float fetched(const checker *c, const br_format *format, int64_t index)
-{
-    uint32_t code = 0;
-    if (format->bits < 8)
-        code = br_load_code(format, c->raw, index);
-    else
-        memcpy(&code, (const uint8_t *)c->raw + br_format_bytes(format, index),
-               (size_t)format->bits / 8);
-    return br_decode(format, code);
 }
 
 /* Half a unit in the last place, relative to the value. */
@@ -116,8 +107,7 @@ static double scale_at(const checker *c, int tensor, int64_t row, int64_t col)
     const int64_t index = matrix->scale_layout == BITROOF_SCALES_SWIZZLED
                               ? br_swizzled_index(down, along, grid->cols)
                               : down * grid->cols + along;
-    return (double)grid->tensor_scale *
-           br_decode(format, br_load_code(format, grid->scales, index));
+    return (double)grid->tensor_scale * br_value_at(format, grid->scales, index);
 }
 
 /* Quantized operands were rounded to bf16 first. An MX scale may clip a block's largest elements,
@@ -144,12 +134,11 @@ static bitroof_status fetch_piece(checker *c, int tensor, int64_t row, int64_t c
         const double original = piece->original[i];
         if (i % NARROWEST_BLOCK == 0)
             scale = scale_at(c, tensor, row, col + i);
-        piece->stored[i] = fetched(c, format, i) * scale;
+        piece->stored[i] = br_value_at(format, c->raw, i) * scale;
         if (!(fabs(piece->stored[i] - original) <= relative * fabs(original) + scale * least_step))
-            return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
-                           "%s[%" PRId64 ", %" PRId64 "] holds %g for %g",
-                           tensor == BR_TENSOR_X ? "x" : "w", row, col + i, piece->stored[i],
-                           original);
+            return br_wrong_result(c->context, "%s[%" PRId64 ", %" PRId64 "] holds %g for %g",
+                                   tensor == BR_TENSOR_X ? "x" : "w", row, col + i,
+                                   piece->stored[i], original);
     }
     return BITROOF_OK;
 }
@@ -190,7 +179,7 @@ static bitroof_status fetch_bias(checker *c, int64_t col, float *stored, float *
     if (!bias->data)
         return BITROOF_OK;
     BR_TRY(fetch(c, bias->data, br_format_of(bias->format), col, 1));
-    *stored = fetched(c, br_format_of(bias->format), 0);
+    *stored = br_value_at(br_format_of(bias->format), c->raw, 0);
     br_random_values(c->random, BR_TENSOR_BIAS, col, 1, original);
     return BITROOF_OK;
 }
@@ -201,7 +190,7 @@ static bitroof_status compare_samples(checker *c, double sum_error, double *sqnr
     const br_format *format = br_format_of(y->format);
     /* It shows where an exact kernel's sum is 0. */
     const double reference_error = 0x1p-53 * (double)c->matrices->x.cols;
-    double signal = 0, noise = 0;
+    br_power power = {0};
     for (int64_t j = 0; j < c->w_count; j++) {
         const int64_t col = sampled_row(j, c->w_count, y->cols);
         float bias, original_bias;
@@ -210,54 +199,35 @@ static bitroof_status compare_samples(checker *c, double sum_error, double *sqnr
             const int64_t row = sampled_row(i, c->x_count, y->rows);
             BR_TRY(fetch(c, y->data, format, row * y->cols + col, 1));
             const sums *sum = &c->sums[i][j];
-            const double actual = fetched(c, format, 0), expected = sum->stored + bias,
+            const double actual = br_value_at(format, c->raw, 0), expected = sum->stored + bias,
                          original = sum->original + original_bias;
             const double allowed = rounding_error(format) * fabs(actual) + br_decode(format, 1) +
                                    EPILOGUE_ERROR * (fabs(sum->stored) + fabsf(bias)) +
                                    (sum_error + reference_error) * sum->magnitude;
             if (!(fabs(actual - expected) <= allowed))
-                return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
-                               "y[%" PRId64 ", %" PRId64 "] is %.9g and should be %.9g", row, col,
-                               actual, expected);
-            signal += original * original;
-            noise += (actual - original) * (actual - original);
+                return br_wrong_result(c->context,
+                                       "y[%" PRId64 ", %" PRId64 "] is %.9g and should be %.9g",
+                                       row, col, actual, expected);
+            br_add_power(&power, original, actual);
         }
     }
-    *sqnr_db = 10 * log10(signal / noise);
-    return BITROOF_OK;
-}
-
-/* y started as NaN, so an element that no kernel wrote shows, sampled or not. */
-static bitroof_status check_all_written(checker *c)
-{
-    const bitroof_matrix *y = &c->matrices->y;
-    const br_format *format = br_format_of(y->format);
-    const int64_t piece = (int64_t)SCAN_BYTES * 8 / format->bits, total = y->rows * y->cols;
-    const uint32_t exponent = br_encode(format, INFINITY, false);
-    for (int64_t first = 0; first < total; first += piece) {
-        const int64_t count = br_min(piece, total - first);
-        BR_TRY(fetch(c, y->data, format, first, count));
-        for (int64_t i = 0; i < count; i++)
-            if ((br_load_code(format, c->raw, i) & exponent) == exponent)
-                return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
-                               "y[%" PRId64 ", %" PRId64 "] was not written, or is not finite",
-                               (first + i) / y->cols, (first + i) % y->cols);
-    }
+    *sqnr_db = br_sqnr_db_of(power);
     return BITROOF_OK;
 }
 
 bitroof_status br_check_gemm(bitroof_context *context, const br_gemm_matrices *matrices,
                              const br_random *random, double sum_error, double *sqnr_db)
 {
+    BR_TRY(br_check_written(context, "y", &matrices->y, false));
+    g_autofree void *raw = g_new(float, PIECE);
     g_autofree checker *c = g_new0(checker, 1);
+    c->raw = raw;
     c->context = context;
     c->matrices = matrices;
     c->random = random;
     c->x_count = br_min(matrices->x.rows, X_SAMPLES);
     c->w_count = br_min(matrices->w.rows, W_SAMPLES);
-    bitroof_status status = check_all_written(c);
-    if (status == BITROOF_OK)
-        status = sum_samples(c);
+    bitroof_status status = sum_samples(c);
     if (status == BITROOF_OK)
         status = compare_samples(c, sum_error, sqnr_db);
     g_free(c->grids[BR_TENSOR_X].scales);

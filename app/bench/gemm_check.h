@@ -13,7 +13,7 @@ typedef struct br_gemm_matrices {
     bitroof_matrix bias; /* its data is NULL where there is none */
 } br_gemm_matrices;
 
-/* Fails unless every element of y was written, the sampled rows of x and w are the random tensors
+/* Fails unless every element of y is finite, the sampled rows of x and w are the random tensors
  * rounded, and y is their product there. Gives y's signal-to-noise ratio against the product of
  * the tensors before they were rounded. A sum_error of 0 asks for exact sums, which only the
  * scales, the bias and y's format round. */

@@ -7,9 +7,9 @@
 
 /* The `user` of the workload. */
 typedef struct br_layer_list {
-    const br_layer_case
-        *layers; /* a step's subject is an index of these, whose recipe it ignores */
-    void *user;  /* for whoever adds a `put_row` */
+    /* A step's subject is an index of these. Their own recipes are ignored. */
+    const br_layer_case *layers;
+    void *user; /* for whoever adds a `put_row` */
 } br_layer_list;
 
 /* It makes no rows. A case's timing and cost are those of the whole layer. */

@@ -5,8 +5,6 @@
 
 #include <bitroof/quantize.h>
 
-/* Staging for the inputs, the check's samples and the kernels' scratch. */
-#define WORKING_BYTES (64 * BR_MIB)
 #define NORM_EPSILON 1e-5f
 
 enum { NONE = -1, NORM_WEIGHT_TENSOR = BR_LAYER_TENSOR_COUNT, NORM_BIAS_TENSOR };
@@ -93,7 +91,7 @@ static void lay_out_tensors(br_layer_job *job)
     const br_buffer *x = &job->tensors[BR_LAYER_X], *dy = &job->tensors[BR_LAYER_DY];
     br_count_memory(&job->memory, x->is_output ? br_size_product(x->bytes, 2) : 0);
     br_count_memory(&job->memory, dy->is_output ? dy->bytes : 0);
-    br_count_memory(&job->memory, WORKING_BYTES);
+    br_count_memory(&job->memory, BR_GEMM_WORKING_BYTES);
 }
 
 void br_open_layer_job(br_layer_job *job)
@@ -153,18 +151,13 @@ br_production br_production_of(const br_layer_job *job, br_layer_pass pass, void
     return production;
 }
 
-static bitroof_matrix matrix_of(br_view view)
-{
-    return bitroof_dense(view.data, BITROOF_BF16, view.rows, view.cols);
-}
-
 /* Through the public calls, as a user's program runs it. With `codes`, it also quantizes. */
 static bitroof_status run_forward(bitroof_context *context, const br_production *pass,
                                   const bitroof_matrix *codes, bitroof_quantize_options options)
 {
-    const bitroof_matrix in = matrix_of(pass->in), other = matrix_of(pass->other),
-                         weight = matrix_of(pass->weight), bias = matrix_of(pass->bias),
-                         out = matrix_of(pass->out);
+    const bitroof_matrix in = br_matrix_of_view(pass->in), other = br_matrix_of_view(pass->other),
+                         weight = br_matrix_of_view(pass->weight),
+                         bias = br_matrix_of_view(pass->bias), out = br_matrix_of_view(pass->out);
     const bitroof_producer producer = {.size = sizeof producer,
                                        .operation = pass->operation,
                                        .epsilon = pass->epsilon,

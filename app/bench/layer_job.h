@@ -75,8 +75,8 @@ typedef struct br_layer_job {
     br_layer_case layer;     /* in its simplest form. Each case has its own recipe */
     br_device_memory memory; /* which only counts while the step is planned */
 
-    br_buffer
-        tensors[BR_LAYER_TENSOR_COUNT]; /* as the whole layer uses them. All calls share them */
+    /* As the whole layer uses them. All calls share them. */
+    br_buffer tensors[BR_LAYER_TENSOR_COUNT];
     void *norm_weight, *norm_bias;
     br_layer_call (*calls)[BR_SPAN_COUNT]; /* of each case */
 

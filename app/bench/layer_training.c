@@ -1,7 +1,6 @@
-/* Training: a case's call for BR_SPAN_CAST_UNFUSED is a whole step, whose parts are timed in their
- * places. Where a cast can join a neighbour, that for BR_SPAN_CAST_FUSED is a step in which it
- * does.
- */
+/* Training: every call is a whole step, whose parts are timed in their places. A case's call for
+ * BR_SPAN_CAST_UNFUSED keeps each cast apart. Where a cast can join a neighbour, the call for
+ * BR_SPAN_CAST_FUSED joins them. */
 #include "bench/layer_job.h"
 #include "bench/linear.h"
 

@@ -9,9 +9,6 @@
  * layer, so they rotate. The other codes lie in the context's workspace, which all layers share. */
 enum { X, W, DY, Y, DX, DW, SAVED, BUFFER_COUNT };
 
-/* Staging for the inputs, the check's samples and the kernels' scratch. */
-#define WORKING_BYTES (64 * BR_MIB)
-
 /* A case's state. */
 typedef struct training {
     const bitroof_linear_options *options;
@@ -94,7 +91,7 @@ static void lay_out(br_step *step)
             *own = (br_buffer){data, buffer == SAVED ? own->bytes : bytes, buffer >= Y};
         }
     }
-    br_count_memory(&step->memory, WORKING_BYTES);
+    br_count_memory(&step->memory, BR_GEMM_WORKING_BYTES);
 }
 
 static bitroof_status build(br_step *step)

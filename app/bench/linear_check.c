@@ -158,30 +158,30 @@ static void sum_samples(checker *c, const struct product *product)
 }
 
 static bitroof_status compare_samples(const checker *c, const struct product *product,
-                                      const br_view *result, double *sqnr_db)
+                                      const bitroof_matrix *result, double *sqnr_db)
 {
     bitroof_context *context = c->context;
     const bool is_wide = !scheme_of(c, product->sides[0])->scale_format;
     const br_arithmetic type =
         is_wide ? BR_ARITHMETIC_BF16 : br_linear_recipes[c->options->recipe]->arithmetic;
     const double sum_error = br_device_of(context)->units[type].sum_error;
-    double signal = 0, noise = 0;
+    br_power power = {0};
     for (int64_t sample = 0; sample < c->counts[0] * c->counts[1]; sample++) {
         const int64_t i = sample / c->counts[1], j = sample % c->counts[1];
         const int64_t row = c->lines[0][i].row, col = c->lines[1][j].row;
         const struct sums *sums = &c->sums[i][j];
         uint16_t code;
-        BR_TRY(br_device_copy(context, &code, br_view_address(result, row, col), sizeof code));
-        const double actual = br_decode(result->format, code);
+        BR_TRY(br_device_copy(context, &code,
+                              (const uint16_t *)result->data + row * result->cols + col,
+                              sizeof code));
+        const double actual = br_decode(br_format_of(BITROOF_BF16), code);
         if (!(fabs(actual - sums->multiplied) <=
               BF16_ROUNDING * fabs(actual) + sum_error * sums->magnitude))
-            return br_fail(br_error_of(context), BITROOF_WRONG_RESULT,
-                           "%s[%" PRId64 ", %" PRId64 "] is %g and should be %g", product->name,
-                           row, col, actual, sums->multiplied);
-        signal += pow(sums->original, 2);
-        noise += pow(actual - sums->original, 2);
+            return br_wrong_result(context, "%s[%" PRId64 ", %" PRId64 "] is %g and should be %g",
+                                   product->name, row, col, actual, sums->multiplied);
+        br_add_power(&power, sums->original, actual);
     }
-    *sqnr_db = 10 * log10(signal / noise);
+    *sqnr_db = br_sqnr_db_of(power);
     return BITROOF_OK;
 }
 
@@ -195,11 +195,11 @@ bitroof_status br_check_linear(bitroof_context *context, const bitroof_linear_op
     c->inputs = inputs;
     for (int i = 0; i < BR_LINEAR_PRODUCTS; i++) {
         const operand *sides = products[i].sides;
-        const br_view result =
-            br_dense_view(results[i], BITROOF_BF16, rows_of(inputs->shape, sides[0]),
+        const bitroof_matrix result =
+            bitroof_dense(results[i], BITROOF_BF16, rows_of(inputs->shape, sides[0]),
                           rows_of(inputs->shape, sides[1]));
         sum_samples(c, &products[i]);
-        BR_TRY(br_check_written(context, products[i].name, &result));
+        BR_TRY(br_check_written(context, products[i].name, &result, false));
         BR_TRY(compare_samples(c, &products[i], &result, &sqnr_db[i]));
     }
     return BITROOF_OK;

@@ -109,7 +109,8 @@ static expectation expect_elementwise(const checker *c, const double *at)
     return (expectation){{result}, fabs(result) + 0x1p-20};
 }
 
-static bitroof_status compare_row(br_error *error, const checker *c, const char *name, int64_t row)
+static bitroof_status compare_row(bitroof_context *context, const checker *c, const char *name,
+                                  int64_t row)
 {
     const br_format *format = c->job->in.format;
     const double rounding =
@@ -123,9 +124,9 @@ static bitroof_status compare_row(br_error *error, const checker *c, const char 
                                                          ARITHMETIC_ERROR * expected.size +
                                                          br_decode(format, 1);
             if (!(fabs(actual - expected.values[i]) <= allowed))
-                return br_fail(error, BITROOF_WRONG_RESULT,
-                               "%s[%" PRId64 ", %" PRId64 "] is %.9g and should be %.9g", name, row,
-                               col, actual, expected.values[i]);
+                return br_wrong_result(context,
+                                       "%s[%" PRId64 ", %" PRId64 "] is %.9g and should be %.9g",
+                                       name, row, col, actual, expected.values[i]);
         }
     }
     return BITROOF_OK;
@@ -134,10 +135,11 @@ static bitroof_status compare_row(br_error *error, const checker *c, const char 
 bitroof_status br_check_production(bitroof_context *context, const char *name,
                                    const br_production *job)
 {
-    BR_TRY(br_check_written(context, name, &job->out));
-    if (job->other_out.data)
-        BR_TRY(br_check_written(context, name, &job->other_out));
-    g_autofree void *columns = g_new(double, job->in.cols *VIEW_COUNT);
+    const bitroof_matrix outputs[] = {br_matrix_of_view(job->out),
+                                      br_matrix_of_view(job->other_out)};
+    for (int i = 0; i < BR_COUNT(outputs) && outputs[i].data; i++)
+        BR_TRY(br_check_written(context, name, &outputs[i], false));
+    g_autofree void *columns = g_malloc_n((gsize)job->in.cols, sizeof(double[VIEW_COUNT]));
     g_autofree float *raw = g_new(float, job->in.cols);
     checker c = {.job = job, .columns = columns, .raw = raw};
     const int64_t rows = job->in.rows, samples = br_min(rows, SAMPLED_ROWS);
@@ -146,7 +148,7 @@ bitroof_status br_check_production(bitroof_context *context, const char *name,
         BR_TRY(fetch_row(context, &c, row));
         if (br_is_norm(job->operation))
             find_moments(&c);
-        BR_TRY(compare_row(br_error_of(context), &c, name, row));
+        BR_TRY(compare_row(context, &c, name, row));
     }
     return BITROOF_OK;
 }

@@ -5,7 +5,14 @@
 
 #include "private.h"
 
-/* The views have contiguous rows, on the context's device. Fails unless every output is finite, and
+/* The view is dense, or all zeros. */
+static inline bitroof_matrix br_matrix_of_view(br_view view)
+{
+    return bitroof_dense(view.data, view.format ? view.format->id : BITROOF_BF16, view.rows,
+                         view.cols);
+}
+
+/* The views are dense, and on the context's device. Fails unless every output is finite, and
  * the sampled rows are right. `name` is the output's. */
 bitroof_status br_check_production(bitroof_context *context, const char *name,
                                    const br_production *job);

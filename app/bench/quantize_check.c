@@ -16,7 +16,7 @@ typedef struct checker {
     int64_t lead_rows, band_rows;
     uint8_t *original, *decoded, *codes, *scales, *fetched;
     float tensor_scale;
-    double signal, noise;
+    br_power power;
 } checker;
 
 /* A band starts where a row of blocks and a tile of swizzled scales start. */
@@ -93,9 +93,8 @@ static bitroof_status run_reference(checker *c, int64_t rows)
 static bool both_are_nan(const br_format *format, const void *a, const void *b, int64_t byte)
 {
     const int64_t index = byte * 8 / format->bits;
-    return format->family == BR_FAMILY_WIDE &&
-           isnan(br_decode(format, br_load_code(format, a, index))) &&
-           isnan(br_decode(format, br_load_code(format, b, index)));
+    return format->family == BR_FAMILY_WIDE && isnan(br_value_at(format, a, index)) &&
+           isnan(br_value_at(format, b, index));
 }
 
 typedef struct part {
@@ -114,9 +113,8 @@ static bitroof_status compare(checker *c, part p)
     for (int64_t i = 0; i < p.bytes; i++)
         if (c->fetched[i] != expected[i] &&
             !both_are_nan(br_format_of(p.format), c->fetched, expected, i))
-            return br_fail(br_error_of(c->context), BITROOF_WRONG_RESULT,
-                           "byte %" PRId64 " of the %s is 0x%02X, not 0x%02X", p.offset + i, p.name,
-                           c->fetched[i], expected[i]);
+            return br_wrong_result(c->context, "byte %" PRId64 " of the %s is 0x%02X, not 0x%02X",
+                                   p.offset + i, p.name, c->fetched[i], expected[i]);
     return BITROOF_OK;
 }
 
@@ -139,25 +137,16 @@ static bitroof_status compare_quantized(checker *c, int64_t row, int64_t rows)
                              above.data_bytes, band.data_bytes});
 }
 
-static void add_errors(checker *c, int64_t rows)
-{
-    const int64_t cols = c->check->trip.cols;
-    for (int64_t i = c->lead_rows * cols; i < (c->lead_rows + rows) * cols; i++) {
-        const double value = br_decode(c->dtype, br_load_code(c->dtype, c->original, i));
-        const double error = br_decode(c->dtype, br_load_code(c->dtype, c->decoded, i)) - value;
-        c->signal += value * value;
-        c->noise += error * error;
-    }
-}
-
 static bitroof_status check_band(checker *c, int64_t row)
 {
     const br_quantize_check *check = c->check;
-    const int64_t rows = br_min(c->band_rows, check->trip.rows - row),
+    const int64_t rows = br_min(c->band_rows, check->trip.rows - row), cols = check->trip.cols,
                   lead = wide_bytes(c, c->lead_rows);
     BR_TRY(fetch(c, c->original + lead, check->original, wide_bytes(c, row), wide_bytes(c, rows)));
     BR_TRY(run_reference(c, c->lead_rows + rows));
-    add_errors(c, rows);
+    for (int64_t i = c->lead_rows * cols; i < (c->lead_rows + rows) * cols; i++)
+        br_add_power(&c->power, br_value_at(c->dtype, c->original, i),
+                     br_value_at(c->dtype, c->decoded, i));
     if (!check->trip.dequantize)
         return compare_quantized(c, row, rows);
     return compare(c, (part){"output", c->dtype->id, check->buffers.wide, c->decoded + lead,
@@ -195,7 +184,7 @@ bitroof_status br_check_quantize(bitroof_context *context, const br_quantize_che
     const bitroof_status status = bitroof_context_create(&c.reference, &scalar) == BITROOF_OK
                                       ? check_bands(&c)
                                       : br_no_memory(br_error_of(context));
-    *sqnr_db = 10 * log10(c.signal / c.noise);
+    *sqnr_db = br_sqnr_db_of(c.power);
     bitroof_context_destroy(c.reference);
     return status;
 }

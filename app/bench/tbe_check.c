@@ -1,7 +1,5 @@
 #include "bench/tbe_check.h"
 
-#include "bench/check.h"
-
 #include <inttypes.h>
 #include <math.h>
 
@@ -78,16 +76,6 @@ double br_lookup_factor(const br_tbe_check *check, int64_t position, int64_t len
     return check->job->settings.pooling == BITROOF_POOLING_MEAN ? weight / (double)length : weight;
 }
 
-bitroof_status br_check_all_written(bitroof_context *context, const bitroof_matrix *matrix,
-                                    const char *what)
-{
-    float amax;
-    BR_TRY(br_fetch_amax(context, matrix, &amax));
-    return isnan(amax) ? br_fail(br_error_of(context), BITROOF_WRONG_RESULT,
-                                 "part of %s was not written", what)
-                       : BITROOF_OK;
-}
-
 int64_t br_spread_sample(int64_t index, int64_t samples, int64_t count)
 {
     if (index == 0 || index == samples - 1)
@@ -138,12 +126,8 @@ br_tbe_sum br_sum_with_lookup(const br_tbe_job *job, int64_t position)
                : bag;
 }
 
-typedef struct power {
-    double signal, noise;
-} power;
-
 /* The bound holds for any order of the sum. */
-static bitroof_status check_sum(const br_tbe_check *check, br_tbe_sum sum, power *total)
+static bitroof_status check_sum(const br_tbe_check *check, br_tbe_sum sum, br_power *total)
 {
     const br_format *format = br_format_of(check->values.format);
     const int table = sum.feature->table;
@@ -175,11 +159,11 @@ static bitroof_status check_sum(const br_tbe_check *check, br_tbe_sum sum, power
                              br_spacing_near(format->id, expected[col]);
         if (!(fabs(found - expected[col]) <= bound) &&
             !(isinf(found) && fabs(expected[col]) + bound > format->max))
-            return br_fail(br_error_of(check->context), BITROOF_WRONG_RESULT,
-                           "column %" PRId64 " of bag %" PRId64 " of feature %td is %.9g, not %.9g",
-                           col, sum.bag, sum.feature - check->job->features, found, expected[col]);
-        total->signal += unrounded[col] * unrounded[col];
-        total->noise += (found - unrounded[col]) * (found - unrounded[col]);
+            return br_wrong_result(
+                check->context,
+                "column %" PRId64 " of bag %" PRId64 " of feature %td is %.9g, not %.9g", col,
+                sum.bag, sum.feature - check->job->features, found, expected[col]);
+        br_add_power(total, unrounded[col], found);
     }
     return BITROOF_OK;
 }
@@ -188,19 +172,20 @@ bitroof_status br_check_tbe_forward(const br_tbe_check *check, double *sqnr_db)
 {
     const br_tbe_job *job = check->job;
     BR_TRY(check->pass(check->each));
-    BR_TRY(br_check_all_written(check->context, &check->values, "the output"));
+    /* A long bag can overflow fp16. */
+    BR_TRY(br_check_written(check->context, "the output", &check->values, true));
     const bool pools = job->settings.pooling != BITROOF_POOLING_NONE;
     const int64_t lookups = job->request.indices.count,
                   sums = pools ? br_bag_count(&job->request) : lookups;
     const int64_t values_in_each = br_size_product(lookups / br_max(sums, 1) + 1, job->widest_dim);
     const int64_t samples =
         br_min(sums, br_max(br_min(VALUES_TO_READ / values_in_each, MAX_SAMPLES), LEAST_SAMPLES));
-    power total = {0};
+    br_power total = {0};
     for (int64_t i = 0; i < samples; i++) {
         const int64_t number = br_spread_sample(i, samples, sums);
         BR_TRY(check_sum(check, pools ? sum_of_bag(job, number) : br_sum_with_lookup(job, number),
                          &total));
     }
-    *sqnr_db = 10 * log10(total.signal / total.noise);
+    *sqnr_db = br_sqnr_db_of(total);
     return BITROOF_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef BR_BENCH_TBE_CHECK_H
 #define BR_BENCH_TBE_CHECK_H
 
+#include "bench/check.h"
 #include "bench/tbe_session.h"
 
 /* FBGEMM's benchmark trains with these. */
@@ -51,10 +52,6 @@ br_tbe_sum br_sum_with_lookup(const br_tbe_job *job, int64_t position);
 
 /* What multiplies a lookup's row in its sum. */
 double br_lookup_factor(const br_tbe_check *check, int64_t position, int64_t length);
-
-/* Unlike br_check_written it lets infinities pass, since a long bag can overflow fp16. */
-bitroof_status br_check_all_written(bitroof_context *context, const bitroof_matrix *matrix,
-                                    const char *what);
 
 /* Sample `index` of `samples` among `count` things: the first, the last, and one from each stretch
  * between. */

@@ -131,10 +131,10 @@ static bitroof_status expect(const checker *self, const watched_row *row, const 
 {
     if (fabs(found - expected) <= bound)
         return BITROOF_OK;
-    return br_fail(br_error_of(self->check->context), BITROOF_WRONG_RESULT,
-                   "row %" PRId64 " of table %d, which is looked up %" PRId64
-                   " times, has %s of %.9g, not %.9g",
-                   row->row, row->table, row->contributions, what, found, expected);
+    return br_wrong_result(self->check->context,
+                           "row %" PRId64 " of table %d, which is looked up %" PRId64
+                           " times, has %s of %.9g, not %.9g",
+                           row->row, row->table, row->contributions, what, found, expected);
 }
 
 /* Each value of Adagrad's state grows by the mean square of the columns that share it. */
@@ -228,5 +228,5 @@ bitroof_status br_check_tbe_backward(const br_tbe_check *check)
         return BITROOF_OK;
     const bitroof_matrix all =
         bitroof_dense(check->weight_gradients, BITROOF_FP32, 1, job->request.indices.count);
-    return br_check_all_written(check->context, &all, "the weights' gradient");
+    return br_check_written(check->context, "the weights' gradient", &all, true);
 }

@@ -1,6 +1,5 @@
 #include "bench/tbe_pass.h"
 
-#include "bench/check.h"
 #include "bench/tbe_check.h"
 
 #include <math.h>

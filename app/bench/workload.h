@@ -7,6 +7,10 @@
 #include "bench/device_memory.h"
 #include "bench/rig.h"
 
+/* What a step with GEMMs takes beside its buffers: staging for the inputs, the check's samples and
+ * the kernels' scratch. */
+#define BR_GEMM_WORKING_BYTES (64 * BR_MIB)
+
 typedef struct br_step br_step;
 
 typedef struct br_case {
