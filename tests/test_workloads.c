@@ -172,7 +172,7 @@ static void each_format_passes_with_its_own_noise(void **state)
         br_scheme scheme = br_schemes[i / 2];
         scheme.swizzled = scheme.options & BR_OPTION_SWIZZLE;
         br_error error;
-        double sqnr_db;
+        double sqnr_db = NAN;
         if (measure_format(best->context, &scheme, i % 2, &sqnr_db, &error) != BITROOF_OK)
             fail_msg("%s: %s", best->name, error.message);
         assert_in_range(sqnr_db, expected_db[i / 2] - 1, expected_db[i / 2] + 1);
@@ -191,7 +191,7 @@ static void the_noise_is_that_of_the_format(void **state)
         for (int recipe = 0; recipe < BR_INFERENCE_RECIPE_COUNT; recipe++) {
             const br_gemm_case gemm =
                 case_of(on->context, &br_recipes[recipe], br_recipes[recipe].w);
-            double sqnr_db;
+            double sqnr_db = NAN;
             br_error error;
             if (br_check_recipe_device(gemm.recipe, &on->context->device, &error) != BITROOF_OK)
                 continue;

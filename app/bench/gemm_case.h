@@ -13,8 +13,8 @@ typedef struct br_gemm_case {
     bitroof_context *context; /* all cases' contexts are on one device */
     const br_recipe *recipe;
     br_scheme schemes[BR_OPERAND_COUNT];
-    bool casts[BR_OPERAND_COUNT]; /* quantizing the operand from bf16 is timed too */
     bitroof_format out_format;    /* and the bias's */
+    bool casts[BR_OPERAND_COUNT]; /* quantizing the operand from bf16 is timed too */
     bool has_bias, fast_accum;
 } br_gemm_case;
 
