@@ -24,10 +24,7 @@ static const char *const column_names[COLUMN_COUNT] = {"M|fwd_M",
 
 static bitroof_status at(const br_csv *csv, int column, bitroof_status status, br_error *error)
 {
-    if (status != BITROOF_OK)
-        br_error_prefix(error, "line %" PRId64 ", column %.*s", csv->line,
-                        (int)strcspn(column_names[column], "|"), column_names[column]);
-    return status;
+    return br_csv_blame(csv, column_names[column], status, error);
 }
 
 /* A layer shares the input of the nearest earlier one with the same M and K. The distance counts
@@ -52,20 +49,18 @@ static bitroof_status find_shared_input(const br_layers *layers, br_layer *layer
 static bitroof_status read_input(const br_csv *csv, const int *columns, const br_layers *layers,
                                  br_layer *layer, br_error *error)
 {
-    static const char *const truths[] = {"false", "true", "0", "1", "no", "yes"};
     const br_names producers = BR_NAMES_FROM(br_neighbour_names, BR_SIGMOID);
-    const char *before = br_csv_field(csv, columns[BEFORE]),
-               *shares = br_csv_field(csv, columns[SHARES_INPUT]);
-    int producer = BR_NO_NEIGHBOUR, truth = 0;
+    const char *before = br_csv_field(csv, columns[BEFORE]);
+    int producer = BR_NO_NEIGHBOUR;
+    bool shares;
     if (*before)
         BR_TRY(at(csv, BEFORE, br_choose_name(producers, "operation", before, &producer, error),
                   error));
-    if (*shares)
-        BR_TRY(at(csv, SHARES_INPUT,
-                  br_choose_name(BR_NAMES(truths), "answer", shares, &truth, error), error));
+    BR_TRY(
+        at(csv, SHARES_INPUT, br_csv_boolean(csv, columns[SHARES_INPUT], &shares, error), error));
     layer->producer = (br_neighbour)producer;
-    return truth % 2 ? at(csv, SHARES_INPUT, find_shared_input(layers, layer, error), error)
-                     : BITROOF_OK;
+    return shares ? at(csv, SHARES_INPUT, find_shared_input(layers, layer, error), error)
+                  : BITROOF_OK;
 }
 
 static bitroof_status read_layer(const br_csv *csv, const int *columns, br_layer *layer,
@@ -123,7 +118,6 @@ static bool is_repeat(const br_csv *csv, const br_layers *layers, const br_layer
 static bitroof_status read_records(br_csv *csv, bool with_inputs, br_layers *layers,
                                    br_error *error)
 {
-    const int header_count = csv->count;
     int columns[COLUMN_COUNT];
     for (int i = 0; i < COLUMN_COUNT; i++)
         BR_TRY(br_csv_column(csv, column_names[i], &columns[i], error));
@@ -137,13 +131,9 @@ static bitroof_status read_records(br_csv *csv, bool with_inputs, br_layers *lay
     for (int i = 0; is_own && i < BR_COUNT(comparison_names); i++)
         BR_TRY(br_csv_column(csv, comparison_names[i], &seen.columns[i], error));
     for (;;) {
-        BR_TRY(br_csv_next(csv, error));
+        BR_TRY(br_csv_next_row(csv, error));
         if (csv->count == 0)
             return layers->count ? BITROOF_OK : br_invalid(error, "has a header but no shapes");
-        /* An unquoted 4,096 would shift every later column. */
-        if (csv->count > header_count)
-            return br_invalid(error, "line %" PRId64 ": has %d fields, but the header has %d",
-                              csv->line, csv->count, header_count);
         br_layer layer;
         BR_TRY(read_layer(csv, columns, &layer, error));
         if (is_own && is_repeat(csv, layers, &layer, &seen))

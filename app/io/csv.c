@@ -1,5 +1,6 @@
 #include "io/csv.h"
 
+#include "io/names.h"
 #include "io/number.h"
 #include "io/text.h"
 
@@ -126,8 +127,10 @@ static bool find_header(br_csv *csv, char separator, const char *const *required
     br_error ignored;
     *csv = (br_csv){csv->text, csv->text, csv->storage, separator, .next_line = 1};
     for (int i = 0; i < MAX_RECORDS_ABOVE_HEADER && br_csv_next(csv, &ignored) == BITROOF_OK; i++)
-        if (has_columns(csv, required))
+        if (has_columns(csv, required)) {
+            csv->header_count = csv->count;
             return true;
+        }
     return false;
 }
 
@@ -151,6 +154,24 @@ bitroof_status br_csv_open_text(br_csv *csv, char *text, const char *const *requ
         g_string_append_printf(names, "%.*s%s", (int)strcspn(*required, "|"), *required,
                                required[1] ? ", " : "");
     return br_invalid(error, "has no header row with the columns %s", names->str);
+}
+
+bitroof_status br_csv_next_row(br_csv *csv, br_error *error)
+{
+    BR_TRY(br_csv_next(csv, error));
+    if (csv->count <= csv->header_count)
+        return BITROOF_OK;
+    return br_invalid(error, "line %" PRId64 ": has %d fields, but the header has %d", csv->line,
+                      csv->count, csv->header_count);
+}
+
+bitroof_status br_csv_blame(const br_csv *csv, const char *names, bitroof_status status,
+                            br_error *error)
+{
+    if (status != BITROOF_OK)
+        br_error_prefix(error, "line %" PRId64 ", column %.*s", csv->line, (int)strcspn(names, "|"),
+                        names);
+    return status;
 }
 
 const char *br_csv_field(const br_csv *csv, int column)
@@ -218,6 +239,17 @@ bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_erro
     *value = strtod(plain, &end);
     if (*end || !isfinite(*value))
         return br_invalid(error, "'%.40s' is not a number", text);
+    return BITROOF_OK;
+}
+
+bitroof_status br_csv_boolean(const br_csv *csv, int column, bool *value, br_error *error)
+{
+    static const char *const answers[] = {"false", "true", "no", "yes", "0", "1"};
+    const char *text = br_csv_field(csv, column);
+    int answer = 0;
+    if (*text)
+        BR_TRY(br_choose_name(BR_NAMES(answers), "answer", text, &answer, error));
+    *value = answer % 2;
     return BITROOF_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct br_csv {
     char *storage; /* of the current record's fields */
     char separator;
     int64_t line, next_line; /* where the current and the next record start */
-    int count;
+    int count, header_count;
     const char *fields[BR_CSV_MAX_FIELDS]; /* unquoted and trimmed */
 } br_csv;
 
@@ -35,6 +35,14 @@ bitroof_status br_csv_column(const br_csv *csv, const char *names, int *column, 
 /* Moves to the next record that is neither blank nor a comment. At the end, count is 0. */
 bitroof_status br_csv_next(br_csv *csv, br_error *error);
 
+/* The same, but refuses a record with more fields than the header. An unquoted 4,096 would shift
+ * every later column. */
+bitroof_status br_csv_next_row(br_csv *csv, br_error *error);
+
+/* Puts the line, and the first of a column's `names`, before the message of a failure. */
+bitroof_status br_csv_blame(const br_csv *csv, const char *names, bitroof_status status,
+                            br_error *error);
+
 /* Empty for a column that the record or the file lacks. */
 const char *br_csv_field(const br_csv *csv, int column);
 
@@ -44,6 +52,9 @@ bitroof_status br_csv_size(const br_csv *csv, int column, int64_t *size, br_erro
 /* A finite number, with a decimal point or a decimal comma, and with thousands separators where
  * they cannot be that. */
 bitroof_status br_csv_real(const br_csv *csv, int column, double *value, br_error *error);
+
+/* true, yes or 1, or their opposites. An empty field is false. */
+bitroof_status br_csv_boolean(const br_csv *csv, int column, bool *value, br_error *error);
 
 /* Whether a row with this label is one that a spreadsheet adds below the data. */
 bool br_csv_names_a_total(const char *label);

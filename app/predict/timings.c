@@ -31,7 +31,7 @@ static const struct unit {
 
 typedef struct reader {
     br_csv csv;
-    int columns[COLUMN_COUNT], header_count;
+    int columns[COLUMN_COUNT];
     const char *device;
     const br_list *recipes;
     const char *preset, *stranger; /* a preset that the rows name, and the first other name */
@@ -46,10 +46,7 @@ static const char *field(const reader *file, int column)
 
 static bitroof_status at(const reader *file, int column, bitroof_status status)
 {
-    if (status != BITROOF_OK)
-        br_error_prefix(file->error, "line %" PRId64 ", column %.*s", file->csv.line,
-                        (int)strcspn(column_names[column], "|"), column_names[column]);
-    return status;
+    return br_csv_blame(&file->csv, column_names[column], status, file->error);
 }
 
 /* An empty field leaves *index as it is. */
@@ -158,7 +155,6 @@ static bitroof_status read_row(const reader *file, GArray *timings)
 
 static bitroof_status read_header(reader *file)
 {
-    file->header_count = file->csv.count;
     for (int i = 0; i < COLUMN_COUNT; i++)
         BR_TRY(br_csv_column(&file->csv, column_names[i], &file->columns[i], file->error));
     for (int i = BF16_S; i <= LOW_S; i++)
@@ -186,18 +182,15 @@ static void note_device(reader *file, const char *name)
 
 static bitroof_status read_rows(reader *file, const char *device, GArray *timings)
 {
-    static const char *const answers[] = {"false", "true", "no", "yes", "0", "1"};
     BR_TRY(read_header(file));
     for (;;) {
-        BR_TRY(br_csv_next(&file->csv, file->error));
+        BR_TRY(br_csv_next_row(&file->csv, file->error));
         if (file->csv.count == 0)
             return BITROOF_OK;
-        if (file->csv.count > file->header_count)
-            return br_invalid(file->error, "line %" PRId64 ": has %d fields, but the header has %d",
-                              file->csv.line, file->csv.count, file->header_count);
-        int answer = 0;
-        BR_TRY(read_name(file, DOUBTFUL, BR_NAMES(answers), "answer", &answer));
-        if (answer % 2)
+        bool is_doubtful;
+        BR_TRY(at(file, DOUBTFUL,
+                  br_csv_boolean(&file->csv, file->columns[DOUBTFUL], &is_doubtful, file->error)));
+        if (is_doubtful)
             continue;
         note_device(file, field(file, DEVICE));
         if (br_same_name(field(file, DEVICE), device))
